@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from provisioner.system.quoting import quoted
 
+_RUNS_OPTIONS_WITH_VALUES = ("-n", "--name", "--tf", "--with", "--source", "--python")
+
 
 class Advice(NamedTuple):
     reason: str  # `{command}` says where the command goes; without it, the command comes last
@@ -28,7 +30,29 @@ def command_line(words: Iterable[str]) -> str:
 
 def typed_again(*words: str, without: str = "") -> tuple[str, ...]:
     """The command that is running, with more words and less one option and its value."""
-    return provision(*(without_option(sys.argv[1:], without) if without else sys.argv[1:]), *words)
+    _, ours = own_arguments(sys.argv[1:])
+    theirs = sys.argv[1 + len(ours) :]
+    return provision(*(without_option(ours, without) if without else ours), *words, *theirs)
+
+
+def for_this_command(advice: Advice) -> Advice:
+    """Planning suggests `create --tf`. Who typed `run` or `upgrade` wants that with the release."""
+    is_plain = advice.command[1:3] == ("create", "--tf") and len(advice.command) == 4
+    if is_plain and own_arguments(sys.argv[1:])[0] in ("run", "upgrade"):
+        return advice._replace(command=typed_again(*advice.command[2:], without="--tf"))
+    return advice
+
+
+def own_arguments(arguments: list[str]) -> tuple[str, list[str]]:
+    """The command, and our arguments. The rest belong to the program that `run` starts."""
+    command = ""
+    for index, word in enumerate(arguments):
+        is_value = index > 0 and arguments[index - 1] in _RUNS_OPTIONS_WITH_VALUES
+        if word == "--" or (command == "run" and not word.startswith("-") and not is_value):
+            return command, arguments[:index]
+        if not command and not word.startswith("-"):
+            command = word
+    return command, arguments
 
 
 def without_option(words: list[str], option: str) -> list[str]:

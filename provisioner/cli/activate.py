@@ -3,7 +3,8 @@
 import os
 import sys
 
-from provisioner.cli.output import JsonFlag, NameOption, emit, reporter
+from provisioner.cli.arguments import JsonFlag, NameOption
+from provisioner.cli.output import emit, reporter
 from provisioner.cli.shell import ShellOption, chosen_shell
 from provisioner.commands.run import installed_environment
 from provisioner.install.activation import activation_line

@@ -1,14 +1,17 @@
 """`provision add`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from provisioner.advice import Advice, provision
 from provisioner.cli import arguments
-from provisioner.cli.arguments import option
-from provisioner.cli.output import JsonFlag, NameOption, reporter
+from provisioner.cli.arguments import JsonFlag, NameOption, option
+from provisioner.cli.output import reporter
 from provisioner.cli.results import emit_result
 from provisioner.commands import add as command
+from provisioner.errors import UsageError
 from provisioner.project.project import Project
 from provisioner.project.request import Request
 from provisioner.project.requirements import CondaSpec
@@ -16,8 +19,12 @@ from provisioner.project.requirements import CondaSpec
 
 def add(
     requirements: Annotated[
-        list[str], typer.Argument(metavar="REQ...", help='Such as "pandas<2".')
-    ],
+        arguments.Words, typer.Argument(metavar="REQ...", help='Such as "pandas<2".')
+    ] = None,
+    files: Annotated[
+        list[Path] | None,
+        option("Add what this file lists.", "--requirements", "--requirement", "-r", "FILE"),
+    ] = None,
     name: NameOption = "",
     conda: Annotated[bool, option("Take them from conda.", "--conda")] = False,
     editable: Annotated[bool, option("Link folders in.", "--editable", "-e")] = False,
@@ -25,11 +32,16 @@ def add(
     no_install: arguments.NoInstallFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    texts = [f"-e {text}" if editable else text for text in requirements]
+    if not (requirements or files):
+        example = Advice("Name it, as in:", provision("add", "pandas"))
+        raise UsageError("usage", "What do you want to add?", example)
+    texts = [f"-e {text}" if editable else text for text in requirements or ()]
     typed = Request(
         "",
         requirements=() if conda else arguments.requirements(texts, Project.find().root),
         conda_requirements=arguments.parsed(texts, CondaSpec) if conda else (),
         ignore_caps=arguments.plain(ignore_cap, "package name"),
     )
-    emit_result(as_json, command.add(name, typed, reporter, installing=not no_install))
+    emit_result(
+        as_json, command.add(name, typed, reporter, installing=not no_install, files=files or ())
+    )

@@ -20,17 +20,27 @@ if TYPE_CHECKING:
     from provisioner.system.host import Host
 
 
-def option(help_text: str, *usage: str) -> object:
+# The groups of options in a command's help, after the everyday ones.
+PACKAGES = "More about packages"
+CARDS = "Other cards and machines"
+FOLDERS = "Folders and output"
+
+
+def option(help_text: str, *usage: str, group: str | None = None) -> object:
     """`usage` is the option's names, if they aren't the parameter's, and its value's name."""
     names = [word for word in usage if word.startswith("-")]
     metavar = next((word for word in usage if word not in names), None)
-    return typer.Option(*names, help=help_text, metavar=metavar, show_default=False)
+    return typer.Option(
+        *names, help=help_text, metavar=metavar, show_default=False, rich_help_panel=group
+    )
 
 
 Item = TypeVar("Item")
 PLATFORM_NAMES = " or ".join(catalog.platforms())
 Words = list[str] | None
-PlatformOption = Annotated[Words, option(f"{PLATFORM_NAMES}; repeatable.", "--platform", "P")]
+PlatformOption = Annotated[
+    Words, option(f"{PLATFORM_NAMES}; repeatable.", "--platform", "P", group=CARDS)
+]
 SourceOption = Annotated[
     Words,
     option(
@@ -40,16 +50,26 @@ SourceOption = Annotated[
         "SOURCE",
     ),
 ]
-PrefixOption = Annotated[Path | None, option("Install here instead of in .provision.", "DIR")]
+PrefixOption = Annotated[
+    Path | None, option("Install here instead of in .provision.", "DIR", group=FOLDERS)
+]
 CudaDirOption = Annotated[
-    list[Path] | None, option("Use an installed CUDA toolkit or cuDNN; repeatable.", "DIR")
+    list[Path] | None,
+    option("Use an installed CUDA toolkit or cuDNN; repeatable.", "DIR", group=FOLDERS),
 ]
 IgnoreCapOption = Annotated[
-    Words, option("Allow versions of NAME that are known to break.", "NAME")
+    Words, option("Allow versions of NAME that are known to break.", "NAME", group=PACKAGES)
 ]
+JsonFlag = Annotated[bool, option("Print the result as JSON.", "--json")]
+NameOption = Annotated[
+    str, option("The environment, if there are several.", "--name", "-n", "NAME")
+]
+NoSyncFlag = Annotated[bool, option("Don't install from the lock first.", "--no-sync")]
 NoInstallFlag = Annotated[bool, option("Only write the files.", "--no-install")]
-GpuOption = Annotated[str, option('Plan for this card: "RTX 3060", sm_86 or 8.6.', "CARD")]
-DriverOption = Annotated[str, option("Plan for this driver.", "470.82")]
+GpuOption = Annotated[
+    str, option('Plan for this card: "RTX 3060", sm_86 or 8.6.', "CARD", group=CARDS)
+]
+DriverOption = Annotated[str, option("Plan for this driver.", "470.82", group=CARDS)]
 
 
 def wrong(message: str, fix: str = "") -> UsageError:
@@ -60,6 +80,10 @@ def matching(option: str, value: str, pattern: str, form: str) -> str:
     if value and not re.fullmatch(pattern, value.strip()):
         raise wrong(f"{option} takes {form}, not {value!r}.")
     return value.strip()
+
+
+def python(typed: str) -> str:
+    return matching("--python", typed, r"\d+\.\d+(\.\d+)?", "a version such as 3.8")
 
 
 def platforms(typed: Words) -> tuple[str, ...]:

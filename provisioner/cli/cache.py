@@ -2,8 +2,10 @@
 
 import typer
 
-from provisioner.cli.output import JsonFlag, emit, reporter
-from provisioner.reporting import size_text
+from provisioner.cli.arguments import JsonFlag
+from provisioner.cli.output import emit, reporter
+from provisioner.project.project import Project
+from provisioner.reporting import plural, size_text
 from provisioner.system.cache import cache_dir, clean_cache
 
 cache = typer.Typer(rich_markup_mode=None)
@@ -22,9 +24,20 @@ def print_dir(as_json: JsonFlag = False) -> None:
     emit(as_json, {"path": cache_dir()}, str(cache_dir()))
 
 
+@cache.command("prune")
+def prune(as_json: JsonFlag = False) -> None:
+    """Remove the downloads that none of your environments uses."""
+    from provisioner.install.pruning import prune_cache
+
+    freed, packages = prune_cache(Project.find(), reporter.say)
+    text = f"Removed {plural(packages, 'package')} that no environment uses"
+    text += f", which freed {size_text(freed)}" if freed else ""
+    emit(as_json, {"path": cache_dir(), "freed_bytes": freed, "packages": packages}, text)
+
+
 @cache.command("clean")
 def clean(as_json: JsonFlag = False) -> None:
-    """Remove the downloads. Installed environments keep working."""
+    """Remove all downloads. Installed environments keep working."""
     freed = clean_cache(reporter.say)
     text = f"Emptied {cache_dir()}" + (f", which freed {size_text(freed)}" if freed else "")
     emit(as_json, {"path": cache_dir(), "freed_bytes": freed}, text)

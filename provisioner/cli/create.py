@@ -7,8 +7,8 @@ from provisioner.advice import command_line
 from provisioner.catalog.builds import BUILD_NAMES
 from provisioner.catalog.platforms import platforms
 from provisioner.cli import arguments, results
-from provisioner.cli.arguments import Words, option
-from provisioner.cli.output import JsonFlag, emit, reporter, styled
+from provisioner.cli.arguments import CARDS, PACKAGES, JsonFlag, Words, option
+from provisioner.cli.output import emit, reporter, styled
 from provisioner.commands import create as command
 from provisioner.commands.result import EnvironmentResult
 from provisioner.cuda.check import Checked
@@ -22,7 +22,7 @@ from provisioner.system.prefix import this_platform
 def create(
     tf: Annotated[str, option('The release: 2.4, 2.4.1, ">=2.4,<2.7" or latest.', "VERSION")] = "",
     from_path: Annotated[
-        Path | None, option("Read a project's requirement files.", "--from", "PATH")
+        Path | None, option("A repository, a file, or an environment.", "--from", "PATH")
     ] = None,
     python: Annotated[str, option("Default: the newest that works.", "VERSION")] = "",
     with_: Annotated[
@@ -32,18 +32,28 @@ def create(
     name: Annotated[str, option("Default: tf-MAJOR.MINOR.", "--name", "-n", "NAME")] = "",
     platform: arguments.PlatformOption = None,
     with_conda: Annotated[
-        Words, option("Also install this from conda; repeatable.", "SPEC")
+        Words, option("Also install this from conda; repeatable.", "SPEC", group=PACKAGES)
     ] = None,
     channel: Annotated[
-        Words, option("Search this conda channel after conda-forge.", "NAME")
+        Words, option("Search this conda channel after conda-forge.", "NAME", group=PACKAGES)
     ] = None,
     cuda_dir: arguments.CudaDirOption = None,
     prefix: arguments.PrefixOption = None,
-    as_of: Annotated[str, option("Take PyPI's packages as of this day, or now.", "DATE")] = "",
-    override: Annotated[Words, option("Use this whatever other packages ask for.", "REQ")] = None,
-    without: Annotated[Words, option("Leave this out of what --from finds.", "NAME")] = None,
-    build: Annotated[Words, option(f"Whose TensorFlow: {', '.join(BUILD_NAMES)}.", "BUILD")] = None,
-    compat: Annotated[str, option("Run older code on this release: v1 or keras2.", "KIND")] = "",
+    as_of: Annotated[
+        str, option("Take PyPI's packages as of this day, or now.", "DATE", group=PACKAGES)
+    ] = "",
+    override: Annotated[
+        Words, option("Use this whatever other packages ask for.", "REQ", group=PACKAGES)
+    ] = None,
+    without: Annotated[
+        Words, option("Leave this out of what --from finds.", "NAME", group=PACKAGES)
+    ] = None,
+    build: Annotated[
+        Words, option(f"Whose TensorFlow: {', '.join(BUILD_NAMES)}.", "BUILD", group=CARDS)
+    ] = None,
+    compat: Annotated[
+        str, option("Run older code on this release: v1 or keras2.", "KIND", group=CARDS)
+    ] = "",
     ignore_cap: arguments.IgnoreCapOption = None,
     gpu: arguments.GpuOption = "",
     driver: arguments.DriverOption = "",
@@ -55,7 +65,7 @@ def create(
     project = Project.find()
     typed = Request(
         tensorflow=tf.strip(),
-        python=arguments.matching("--python", python, r"\d+\.\d+(\.\d+)?", "a version such as 3.8"),
+        python=arguments.python(python),
         sources=_sources(source, bool(cuda_dir)),
         platforms=arguments.platforms(platform),
         requirements=arguments.requirements(with_, project.root),

@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from provisioner.advice import Advice, provision
-from provisioner.cli.arguments import option
-from provisioner.cli.output import JsonFlag, NameOption, emit, reporter
+from provisioner.cli.arguments import JsonFlag, NameOption, option
+from provisioner.cli.output import emit, reporter
 from provisioner.cli.results import shown
 from provisioner.commands import delete as command
 from provisioner.commands.kernel import has_kernel
@@ -39,7 +39,7 @@ def delete(
         lines.append(str(Advice("Its Jupyter kernel stays until:", remove)))
     if folder:
         lines.append(
-            str(Advice("Its downloads stay in the cache until:", provision("cache", "clean")))
+            str(Advice("Its downloads stay in the cache until:", provision("cache", "prune")))
         )
     data = {"name": name, "deleted": folder, "forgotten": forget, "left": left}
     emit(as_json, data, "\n".join(lines))

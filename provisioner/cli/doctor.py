@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from provisioner.cli.arguments import option, wrong
+from provisioner.cli.arguments import JsonFlag, NameOption, option, wrong
 from provisioner.cli.findings import render_report
-from provisioner.cli.output import JsonFlag, NameOption, emit, reporter
+from provisioner.cli.output import emit, reporter
 from provisioner.commands.doctor import diagnose
 from provisioner.doctor.examination import DoctorOptions
 

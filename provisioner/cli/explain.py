@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from provisioner.cli.arguments import JsonFlag
 from provisioner.cli.findings import render_findings
-from provisioner.cli.output import JsonFlag, emit, reporter
+from provisioner.cli.output import emit, reporter
 from provisioner.commands.explain import explain_file
 
 _FILE = "A file that holds the error. Without it, or with -, standard input is read."

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from provisioner.cli import arguments
-from provisioner.cli.arguments import option
-from provisioner.cli.output import JsonFlag, NameOption, emit, reporter
+from provisioner.cli.arguments import JsonFlag, NameOption, option
+from provisioner.cli.output import emit, reporter
 from provisioner.cli.results import shown
 from provisioner.commands import export as command
 from provisioner.reporting import size_text

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from provisioner.cli.arguments import option
-from provisioner.cli.output import JsonFlag, NameOption, emit, reporter
+from provisioner.cli.arguments import JsonFlag, NameOption, option
+from provisioner.cli.output import emit, reporter
 from provisioner.commands import kernel as kernels
 
 

@@ -1,13 +1,23 @@
 """`provision list`."""
 
 from dataclasses import asdict
+from typing import Annotated
 
-from provisioner.cli.output import JsonFlag, emit, reporter, table
+from provisioner.cli.arguments import JsonFlag, option
+from provisioner.cli.output import emit, reporter, table
 from provisioner.cli.results import shown
-from provisioner.commands.list import list_environments
+from provisioner.commands.list import list_all, list_environments
+from provisioner.reporting import size_text
 
 
-def list_(as_json: JsonFlag = False) -> None:
+def list_(
+    everywhere: Annotated[
+        bool, option("All that you made on this machine, with sizes.", "--all", "-a")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    if everywhere:
+        return _list_all(as_json)
     found = list_environments(reporter)
     rows = [["Name", "TensorFlow", "Python", "Source", "Lock", "State", "Folder"]]
     for entry in found:
@@ -17,4 +27,16 @@ def list_(as_json: JsonFlag = False) -> None:
             [entry.name, entry.tensorflow, entry.python, sources, entry.lock, state, folder]
         )
     text = table(rows) if found else "No environments here. Make one: provision create --tf 2.10"
-    emit(as_json, {"environments": [asdict(entry) for entry in found]}, text)
+    return emit(as_json, {"environments": [asdict(entry) for entry in found]}, text)
+
+
+def _list_all(as_json: bool) -> None:
+    found = list_all()
+    rows = [["Name", "TensorFlow", "Python", "Size", "Unshared", "Folder"]]
+    for entry in found:
+        sizes = map(size_text, (entry.size_bytes, entry.own_bytes))
+        rows.append([entry.name, entry.tensorflow, entry.python, *sizes, str(entry.prefix)])
+    text = f"{table(rows)}\nEnvironments share files with the cache. To get the space of one "
+    text += "back: `provision delete` in its project, then `provision cache prune`."
+    none = "No environments yet. Make one: provision create --tf 2.10"
+    emit(as_json, {"environments": [asdict(entry) for entry in found]}, text if found else none)

@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from provisioner.cli import arguments
-from provisioner.cli.arguments import option
-from provisioner.cli.output import JsonFlag, NameOption, reporter
+from provisioner.cli.arguments import JsonFlag, NameOption, option
+from provisioner.cli.output import reporter
 from provisioner.cli.results import emit_result
 from provisioner.commands.lock import check_lock, update_lock
 from provisioner.locking.model import LockOptions

@@ -5,9 +5,7 @@ import os
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any, TextIO
 
 from provisioner.cli.transfer import Transfer
 from provisioner.errors import Notice, ProvisionError
@@ -18,16 +16,23 @@ if TYPE_CHECKING:
 
 _LOG_EVERY = 10  # seconds between a download's lines where there is no terminal
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-_WHICH = "The environment; may be left out if there is one."
-NameOption = Annotated[str, typer.Option("--name", "-n", help=_WHICH, show_default=False)]
-
 
 def styled(text: str, colour: str = "", *, stderr: bool = False) -> str:
     stream = sys.stderr if stderr else sys.stdout
     if os.environ.get("NO_COLOR") or not stream.isatty():
         return text
+    import typer
+
     return typer.style(text, fg=colour or None, bold=True)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    if "\x1b" in text:  # typer knows which consoles take colours, and is slow to load
+        import typer
+
+        typer.echo(text, stream)
+    else:
+        print(text, file=stream, flush=True)
 
 
 class ConsoleReporter:
@@ -50,7 +55,7 @@ class ConsoleReporter:
 
                 self._bars.console.print(Text.from_ansi(redact(text)), soft_wrap=True)
             else:
-                typer.echo(redact(text), err=True)
+                _print(redact(text), sys.stderr)
 
     def warn(self, *notices: Notice) -> None:
         for notice in (each for each in notices if each not in self.warnings):
@@ -68,9 +73,13 @@ class ConsoleReporter:
         return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
     def confirm(self, question: str, *, unattended: bool) -> bool:
+        import typer
+
         return typer.confirm(question, default=False, err=True) if self.can_ask else unattended
 
     def choose(self, question: str, answers: list[str]) -> str:
+        import typer
+
         while True:
             typed = str(typer.prompt(question, default=answers[0], err=True)).strip().lower()
             if (answer := {"yes": "y", "no": "n"}.get(typed, typed.rstrip("."))) in answers:
@@ -151,7 +160,7 @@ def emit(as_json: bool, data: dict[str, Any], text: str) -> None:
             {**data, **reporter.recorded, "warnings": warnings}, indent=2, default=str
         )
     if text:
-        typer.echo(text)
+        _print(text, sys.stdout)
 
 
 def emit_error(as_json: bool, error: ProvisionError) -> None:

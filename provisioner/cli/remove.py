@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from provisioner.cli import arguments
-from provisioner.cli.output import JsonFlag, NameOption, reporter
+from provisioner.cli.arguments import JsonFlag, NameOption
+from provisioner.cli.output import reporter
 from provisioner.cli.results import emit_result
 from provisioner.commands import add as command
 

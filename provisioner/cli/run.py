@@ -1,11 +1,19 @@
 """`provision run`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from provisioner.cli.output import NameOption, reporter
-from provisioner.commands.run import installed_environment, run_program
+from provisioner.cli import arguments
+from provisioner.cli.arguments import NameOption, NoSyncFlag, Words, option
+from provisioner.cli.output import reporter
+from provisioner.commands.run import installed_environment, is_script, run_program
+from provisioner.project.request import Request
+from provisioner.system.cache import cached_project
+from provisioner.system.prefix import python_in
+
+_ALONE = "In an environment of its own, kept in the cache"
 
 
 def run(
@@ -13,5 +21,33 @@ def run(
         list[str], typer.Argument(metavar="CMD...", help="Such as: python train.py")
     ],
     name: NameOption = "",
+    no_sync: NoSyncFlag = False,
+    tf: Annotated[str, option("Use this release; needs no project.", "VERSION", group=_ALONE)] = "",
+    with_: Annotated[
+        Words, option("Add this package; repeatable.", "--with", "REQ", group=_ALONE)
+    ] = None,
+    source: Annotated[
+        Words, option("auto, pip, conda, or none for the CPU.", "--source", "SOURCE", group=_ALONE)
+    ] = None,
+    python: Annotated[str, option("Default: the newest that works.", "VERSION", group=_ALONE)] = "",
 ) -> None:
-    raise typer.Exit(run_program(installed_environment(name, reporter), command, reporter))
+    header = None
+    if is_script(command[0]):
+        from provisioner.commands.run_cached import header_of
+
+        header = header_of(Path(command[0]).absolute())
+    if not (header or tf or with_ or source or python):
+        environment = installed_environment(name, reporter, syncing=not no_sync)
+        raise typer.Exit(run_program(environment, command, reporter))
+
+    from provisioner.commands.run_cached import cached_environment
+
+    typed = Request(
+        tf.strip(),
+        arguments.python(python),
+        arguments.sources(source),
+        requirements=arguments.requirements(with_, cached_project("")),
+    )
+    environment = cached_environment(typed, header, name, reporter)
+    command = [str(python_in(environment.prefix)), *command] if header else command
+    raise typer.Exit(run_program(environment, command, reporter))

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from provisioner.cli import arguments
-from provisioner.cli.arguments import option
-from provisioner.cli.output import NameOption, reporter
+from provisioner.cli.arguments import NameOption, option
+from provisioner.cli.output import reporter
 from provisioner.commands.run import installed_environment, open_shell
 from provisioner.errors import ProvisionError
 from provisioner.install.activation import SCRIPTS
@@ -16,9 +16,11 @@ from provisioner.system.shells import current_shell, find_shell
 ShellOption = Annotated[str, option(f"{', '.join(SCRIPTS)}. Default: yours.", "--shell", "SHELL")]
 
 
-def shell(name: NameOption = "", kind: ShellOption = "") -> None:
+def shell(
+    name: NameOption = "", kind: ShellOption = "", no_sync: arguments.NoSyncFlag = False
+) -> None:
     kind, program = chosen_shell(kind)
-    environment = installed_environment(name, reporter)
+    environment = installed_environment(name, reporter, syncing=not no_sync)
     if not (found := find_shell(program)):
         raise ProvisionError("command-not-found", f"{program} isn't on PATH.", "Use --shell.")
     reporter.say(f"You are in {environment.name}. Type `exit` to leave.")

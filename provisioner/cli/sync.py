@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 from provisioner.cli import arguments
-from provisioner.cli.arguments import option
-from provisioner.cli.output import JsonFlag, NameOption, reporter
+from provisioner.cli.arguments import JsonFlag, NameOption, option
+from provisioner.cli.output import reporter
 from provisioner.cli.results import emit_result
 from provisioner.commands import sync as command
 
@@ -19,6 +19,9 @@ def sync(
     reinstall: Annotated[
         bool, option("Install every locked package again.", "--reinstall")
     ] = False,
+    compile_bytecode: Annotated[
+        bool, option("Wait for the bytecode: for an image or a cluster.", "--compile-bytecode")
+    ] = False,
     prefix: arguments.PrefixOption = None,
     cuda_dir: arguments.CudaDirOption = None,
     bundle: Annotated[Path | None, option("Install from `export bundle`'s file.", "FILE")] = None,
@@ -28,7 +31,13 @@ def sync(
     if locked and frozen:
         raise arguments.wrong("--locked checks the lock and --frozen doesn't.", "Give one of them.")
     options = command.SyncOptions(
-        arguments.local(prefix, cuda_dir), locked, frozen, offline, exact, reinstall
+        arguments.local(prefix, cuda_dir),
+        locked,
+        frozen,
+        offline,
+        exact,
+        reinstall,
+        compile_bytecode,
     )
     if bundle:
         from provisioner.commands.bundle import sync_from_bundle

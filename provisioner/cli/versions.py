@@ -4,7 +4,8 @@ from dataclasses import asdict
 
 from provisioner.catalog.platforms import platforms
 from provisioner.cli import arguments
-from provisioner.cli.output import JsonFlag, emit, table
+from provisioner.cli.arguments import JsonFlag
+from provisioner.cli.output import emit, table
 from provisioner.commands.versions import VersionRow, version_rows
 
 _PROBLEMS = {

@@ -1,6 +1,8 @@
 """`add`, and its reverse, `remove`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from provisioner.advice import Advice
 from provisioner.commands.definition import Definition, read_definition, relock
@@ -16,9 +18,13 @@ from provisioner.reporting import Reporter
 from provisioner.system.prefix import this_platform
 
 
-def add(name: str, typed: Request, reporter: Reporter, *, installing: bool) -> EnvironmentResult:
+def add(
+    name: str, typed: Request, reporter: Reporter, *, installing: bool, files: Sequence[Path] = ()
+) -> EnvironmentResult:
     with exclusive(reporter) as project:
         stored = read_definition(project, project.pick(name))
+        for file in reversed(files):
+            typed = _with_file(file, typed, stored, reporter)
         # Asking for a package from one registry takes it off the other's list.
         from_pip = {each.name for each in typed.requirements}
         from_conda = {spec.name for spec in typed.conda_requirements}
@@ -28,9 +34,44 @@ def add(name: str, typed: Request, reporter: Reporter, *, installing: bool) -> E
             stored.request,
             requirements=merged(pip, typed.requirements),
             conda_requirements=merged(conda, typed.conda_requirements),
+            channels=tuple(dict.fromkeys(stored.request.channels + typed.channels)),
             ignore_caps=tuple(dict.fromkeys(stored.request.ignore_caps + typed.ignore_caps)),
         )
         return _apply(stored, request, reporter, installing)
+
+
+def _with_file(file: Path, typed: Request, stored: Definition, reporter: Reporter) -> Request:
+    """The file is read as `create --from` reads it, but for this environment's TensorFlow."""
+    from provisioner.importers.capped_pins import under_caps
+    from provisioner.importers.reader import import_project
+
+    held = stored.request
+    platforms = held.platforms or (this_platform(),)
+    given = replace(held, platforms=platforms, as_of="now", requirements=typed.requirements)
+    imported = import_project(
+        file,
+        stored.project.root,
+        platforms=platforms,
+        tensorflow=stored.lock.tensorflow if stored.lock and stored.is_locked else held.tensorflow,
+        python=held.python,
+        typed=given,
+    )
+    imported = under_caps(
+        imported, replace(given, ignore_caps=held.ignore_caps + typed.ignore_caps)
+    )
+    for change in imported.changes:
+        if change.action.startswith("taken as TensorFlow"):
+            reporter.say(f"  {change.subject}: left out (`provision upgrade` changes the release)")
+        else:
+            reporter.say(f"  {change.subject}: {change.action} ({change.reason})")
+    reporter.warn(*imported.notices)
+    found = imported.request
+    return replace(
+        typed,
+        requirements=merged(found.requirements, typed.requirements),
+        conda_requirements=merged(found.conda_requirements, typed.conda_requirements),
+        channels=found.channels + typed.channels,
+    )
 
 
 def remove(

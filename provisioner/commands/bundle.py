@@ -66,7 +66,11 @@ def sync_from_bundle(
             require_ours(project, name, stored.prefix)
             wheels = _unpack(bundle, stored.prefix, reporter)
             installing = InstallOptions(
-                exact=options.exact, reinstall=options.reinstall, offline=True, local_wheels=wheels
+                exact=options.exact,
+                reinstall=options.reinstall,
+                compile_bytecode=options.compile_bytecode,
+                offline=True,
+                local_wheels=wheels,
             )
             return _install(stored, bundle, installing, reporter)
 

@@ -22,11 +22,11 @@ from provisioner.install.prefetch import Prefetch
 from provisioner.install.state import read_state
 from provisioner.locking.model import LockOptions
 from provisioner.planning.code_names import compat_notices
-from provisioner.planning.plan import Plan, make_plan
+from provisioner.planning.plan import Plan, make_plan, plans_by_python
 from provisioner.planning.release_spec import parse_release_spec
 from provisioner.planning.suitability import missing_gpu
 from provisioner.project.project import Local, Project
-from provisioner.project.request import Request
+from provisioner.project.request import Request, default_name
 from provisioner.reporting import Reporter
 from provisioner.system.host import Host
 
@@ -40,6 +40,7 @@ class CreateOptions:
     local: Local
     no_install: bool
     force: bool
+    root: Path | None = None  # the project's folder, if it isn't the one around us
 
 
 class NamedRequest(NamedTuple):
@@ -50,8 +51,8 @@ class NamedRequest(NamedTuple):
 
 def create(options: CreateOptions, host: Host, reporter: Reporter) -> EnvironmentResult:
     here = host.platform
-    with exclusive(reporter) as project:
-        request = make_request(options, project, host, reporter, may_ask=True)
+    with exclusive(reporter, root=options.root) as project:
+        request = make_request(options, project, host, reporter, may_ask=not options.root)
         plan = plan_request(request, options, host, reporter)
         prefetch = _get_ready(request.stored, plan, options, host, reporter)
         locked = _lock(request, plan, host, prefetch, reporter)
@@ -153,8 +154,8 @@ def _with_release(request: Request) -> Request:
 
 def _default_name(request: Request, host: Host, python_range: str) -> str:
     if named := parse_release_spec(_with_release(request).tensorflow).named:
-        return f"tf-{named.major}.{named.minor}"
-    return f"tf-{make_plan(request, host, python_range=python_range).release.minor}"
+        return default_name(f"{named.major}.{named.minor}")
+    return default_name(make_plan(request, host, python_range=python_range).release.minor)
 
 
 def summary(name: str, plan: Plan) -> str:
@@ -193,14 +194,9 @@ def _lock(
 ) -> Definition:
     if named.keep and named.stored.is_locked:
         return replace(named.stored, plan=plan)
-    plans = [plan]
-    # If Python was left open, the user's pins may have wheels only for an older one.
-    if plan.request.adds_packages:
-        older = (replace(plan.request, python=python) for python in plan.older_pythons)
-        plans += [make_plan(request, host, keep=plan.tensorflow) for request in older]
     options = LockOptions(
         movable=named.asked.movable,
         droppable=named.asked.droppable,
         on_certain=prefetch.begin if prefetch else None,
     )
-    return lock_plans(named.stored, plans, options, reporter)
+    return lock_plans(named.stored, plans_by_python(plan, host), options, reporter)

@@ -150,19 +150,23 @@ def save_definition(new: Definition, reporter: Reporter) -> bool:
     project, name = new.project, new.name
     is_lock_edited = project.lock_text(name) != new.stored_lock_text
     has_new_lock = new.lock_text != new.stored_lock_text and not is_lock_edited
-    stored = project.requests.get(name), project.local(name)
-    if has_new_lock or (new.request, new.local) != stored:
+    asked = new.request.to_table()
+    if has_new_lock or (asked, new.local) != (_table_in(project, name), project.local(name)):
         from provisioner.project.saving import save, save_local
 
         save_local(project, name, new.local)
         is_as_asked = save(project, name, new.request, new.lock_text if has_new_lock else None)
     else:
-        is_as_asked = Project(project.root).requests.get(name) == new.request
+        is_as_asked = _table_in(Project(project.root), name) == asked
     if is_lock_edited or not is_as_asked:
         message = "provision.toml or the lock was edited while this command ran. The edit is kept."
         fix = Advice("To apply it:", project.command("sync", name))
         reporter.warn(Notice("edited-meanwhile", message, (fix,)))
     return has_new_lock
+
+
+def _table_in(project: Project, name: str) -> object:
+    return name in project.requests and project.requests[name].to_table()
 
 
 def _differences(old: Lock, new: Lock) -> list[dict[str, str | None]]:

@@ -45,6 +45,20 @@ def register(name: str, reporter: Reporter) -> tuple[Kernel, bool]:
     if adds:
         reporter.say(f"A kernel needs ipykernel: adding it to the requirements of {name}")
         add(name, Request("", requirements=(Requirement("ipykernel"),)), reporter, installing=True)
+    return _write(kernel, status, earlier), adds
+
+
+def rename(project: Project, old: str, new: str) -> None:
+    """If `old` has a kernel, it becomes that of `new`."""
+    before = _kernel_of(project, old)
+    if earlier := _our_spec(before):
+        if earlier.get("display_name") == before.display_name:
+            del earlier["display_name"]
+        _write(_kernel_of(project, new), Status(project, new), earlier)
+        _delete(before)
+
+
+def _write(kernel: Kernel, status: Status, earlier: dict[str, Any]) -> Kernel:
     spec = {
         "display_name": kernel.display_name,
         **earlier,  # the user may have renamed it, or set variables
@@ -59,11 +73,11 @@ def register(name: str, reporter: Reporter) -> tuple[Kernel, bool]:
         "env": {**earlier.get("env", {}), **_variables(status)},
         "metadata": {
             **earlier.get("metadata", {}),
-            "provision": {"project": str(project.root), "environment": name},
+            "provision": {"project": str(status.project.root), "environment": status.name},
         },
     }
     write_atomic(kernel.file, json.dumps(spec, indent=1) + "\n")
-    return kernel._replace(display_name=spec["display_name"]), adds
+    return kernel._replace(display_name=spec["display_name"])
 
 
 def remove(name: str, reporter: Reporter) -> tuple[Kernel, bool]:
@@ -73,10 +87,14 @@ def remove(name: str, reporter: Reporter) -> tuple[Kernel, bool]:
     kernel = _kernel_of(project, name if is_registered else project.pick(name))
     if not _our_spec(kernel):
         return kernel, False
+    _delete(kernel)
+    return kernel, True
+
+
+def _delete(kernel: Kernel) -> None:
     kernel.file.unlink()
     with suppress(OSError):  # what the user put beside it stays
         kernel.folder.rmdir()
-    return kernel, True
 
 
 def has_kernel(project: Project, name: str) -> bool:

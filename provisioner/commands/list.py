@@ -5,10 +5,13 @@ from pathlib import Path
 
 from provisioner.commands.workspace import opened
 from provisioner.errors import ProvisionError
+from provisioner.install.inventory import all_environments
 from provisioner.install.status import Status
 from provisioner.locking.lockfile import read_lock
 from provisioner.project.project import Project
 from provisioner.reporting import Reporter
+from provisioner.system.cache import is_in_cache
+from provisioner.system.disk_use import disk_use
 from provisioner.system.prefix import this_platform
 
 
@@ -47,3 +50,28 @@ def _listed(project: Project, name: str) -> Listed:
         "other-platform" if elsewhere else Status(project, name).verdict,
         project.prefix(name),
     )
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    tensorflow: str
+    python: str
+    project: Path | None  # None: `run` made it, in the cache
+    prefix: Path
+    size_bytes: int
+    own_bytes: int  # what it shares with no other environment and not with the cache
+
+
+def list_all() -> list[Found]:
+    return [
+        Found(
+            state.name,
+            state.tensorflow,
+            state.python,
+            None if is_in_cache(prefix) else Path(state.project),
+            prefix,
+            *disk_use(prefix)[:2],
+        )
+        for prefix, state in all_environments(Project.find()).items()
+    ]

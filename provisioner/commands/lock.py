@@ -8,7 +8,11 @@ from provisioner.commands.environment import save
 from provisioner.commands.result import EnvironmentResult
 from provisioner.commands.workspace import exclusive, opened
 from provisioner.errors import ProvisionError
+from provisioner.locking.merging import merged_lock
 from provisioner.locking.model import LockOptions
+from provisioner.project.conflicts import has_conflicts
+from provisioner.project.merging import merge_manifest
+from provisioner.project.project import MANIFEST_NAME
 from provisioner.project.request import Request
 from provisioner.project.requirements import canonical
 from provisioner.reporting import Reporter
@@ -19,7 +23,14 @@ def update_lock(
 ) -> EnvironmentResult:
     """`typed` holds the platforms to add, and sources for them."""
     with exclusive(reporter) as project:
-        stored = read_definition(project, project.pick(name), replace_damaged=options.upgrade)
+        if merge_manifest(project.manifest_path):
+            reporter.say(f"Merged {MANIFEST_NAME}: it asks for what either branch did")
+        name = project.pick(name)
+        is_unmerged = has_conflicts(project.lock_text(name))
+        stored = read_definition(project, name, replace_damaged=options.upgrade or is_unmerged)
+        if is_unmerged:
+            reporter.say(f"Merging {stored.lock_path.name}: pins stay unless the branches differ")
+            stored = replace(stored, lock=merged_lock(stored.lock_text, stored.lock_path.name))
         request = _with_platforms(stored.request, typed)
         known = {canonical(package.name) for package in stored.packages} | {"tensorflow"}
         for package in options.upgrade_packages if stored.is_locked else ():

@@ -15,7 +15,7 @@ from provisioner.planning.plan import make_plan
 from provisioner.planning.release_spec import newest_meant
 from provisioner.planning.way_advice import create_options, taking, way_advice
 from provisioner.planning.ways import Way, find_ways
-from provisioner.project.request import Request
+from provisioner.project.request import Request, default_name
 from provisioner.reporting import Reporter
 from provisioner.system.host import Host
 
@@ -130,10 +130,10 @@ def _offer(asked: Asked, way: Way, platform: str, host: Host, *, replaces: bool)
     if host.elsewhere:
         words += [word for gpu in host.gpus for word in ("--gpu", card_spec(gpu))]
         words += ["--driver", host.driver] if host.driver else []
-    name = asked.name if asked.has_own_name or asked.prefix else f"tf-{way.minor}"
+    name = asked.name if asked.has_own_name or asked.prefix else default_name(way.minor)
     if name != asked.name and name in asked.taken_names:
         name += f"-{way.kind}"
-    words += ["--name", name] if name != f"tf-{way.minor}" else []
+    words += ["--name", name] if name != default_name(way.minor) else []
     is_taken = name == asked.name and (replaces or name in asked.taken_names)
     return Offer(way, request, name, provision("create", *words, *["--force"] * is_taken))
 

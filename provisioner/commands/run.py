@@ -2,29 +2,34 @@
 
 import os
 import re
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from provisioner.advice import Advice, provision
+from provisioner.advice import Advice, provision, typed_again
 from provisioner.commands.workspace import opened
 from provisioner.errors import Notice, ProvisionError
 from provisioner.install.activation import activation_line, startup_folder
 from provisioner.install.library_path import with_libraries
 from provisioner.install.status import Status
+from provisioner.project.project import Project
 from provisioner.reporting import Reporter
 from provisioner.system.launch import hand_over
-from provisioner.system.prefix import scripts_in
+from provisioner.system.prefix import python_in, scripts_in
 from provisioner.system.shells import cmd_program, find_program
+
+_NO_CURRENT_LOCK = ("lock-stale", "lock-missing", "lock-invalid")
+_CANNOT_CHANGE = ("environment-in-use", "folder-unwritable", "cache-unwritable", "prefix-unusable")
 
 
 class CommandNotFound(ProvisionError):
     exit_status = 127  # as in a shell
 
 
-def installed_environment(name: str, reporter: Reporter) -> Status:
+def installed_environment(name: str, reporter: Reporter, *, syncing: bool = False) -> Status:
     project = opened(reporter)
     status = Status(project, name := project.pick(name))
+    if syncing and not status.is_as_locked:
+        status = _synced(status, reporter)
     fix = Advice("Run:", project.command("sync", name))
     if (verdict := status.verdict) in ("not-installed", "incomplete"):
         raise ProvisionError("not-installed", f"{name} isn't installed on this machine.", fix)
@@ -41,6 +46,21 @@ def installed_environment(name: str, reporter: Reporter) -> Status:
         message = f"provision.toml or the lock may have changed since {name} was installed."
         reporter.warn(Notice("environment-outdated", message, (fix,)))
     return status
+
+
+def _synced(status: Status, reporter: Reporter) -> Status:
+    """From a current lock only. Where it can't be changed now, the environment serves as it is."""
+    from provisioner.commands.sync import SyncOptions, sync
+
+    can_serve = status.verdict in ("ready", "outdated", "damaged")
+    try:
+        sync(status.name, SyncOptions(locked=True), reporter)
+    except ProvisionError as error:
+        if error.code not in (*_NO_CURRENT_LOCK, *_CANNOT_CHANGE * can_serve):
+            as_it_is = Advice("Or go on with it as it is:", typed_again("--no-sync"))
+            error.advice += [as_it_is] * can_serve
+            raise
+    return Status(Project(status.project.root), status.name)
 
 
 def activated_variables(environment: Status) -> dict[str, str]:
@@ -61,6 +81,8 @@ def run_program(environment: Status, command: list[str], reporter: Reporter) -> 
     if os.name == "nt":
         variables = _after_batch_scripts(environment.prefix, variables)
     program = find_program(command[0], variables["PATH"])
+    if not program and is_script(command[0]):
+        command = [program := str(python_in(environment.prefix)), *command]
     if not program:
         script = command[0].endswith(".py")
         raise CommandNotFound(
@@ -68,14 +90,12 @@ def run_program(environment: Status, command: list[str], reporter: Reporter) -> 
             f"There is no program {command[0]} in {environment.name} or on PATH.",
             Advice("Try:", provision("run", "python", *command))
             if script
-            else Advice("Install it with:", provision("add", "PACKAGE")),
+            else Advice("Install it with:", _adding(environment, "PACKAGE")),
         )
     if not os.path.dirname(command[0]) and _is_anothers_script(Path(program), environment.prefix):
         message = f"{command[0]} isn't part of {environment.name}. This runs {program}, which has "
         message += "another Python and won't see its packages."
-        fix = Advice(
-            "To install it:", environment.project.command("add", environment.name, command[0])
-        )
+        fix = Advice("To install it:", _adding(environment, command[0]))
         reporter.warn(Notice("command-outside", message, (fix,)))
     if not Path(program).name.lower().startswith("python"):
         site_packages = environment.state.site_packages(environment.prefix)
@@ -86,6 +106,18 @@ def run_program(environment: Status, command: list[str], reporter: Reporter) -> 
         prelude = 'for s in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$s"; done; exec "$@"'
         command = [bash or "/bin/sh", "-c", prelude, "provision", *command]
     return hand_over(command, variables)
+
+
+def _adding(environment: Status, package: str) -> tuple[str, ...]:
+    from provisioner.system.cache import is_in_cache
+
+    if is_in_cache(environment.prefix):
+        return typed_again("--with", package)
+    return environment.project.command("add", environment.name, package)
+
+
+def is_script(word: str) -> bool:
+    return word.lower().endswith(".py") and os.path.isfile(word)
 
 
 def _is_anothers_script(program: Path, prefix: Path) -> bool:
@@ -102,6 +134,7 @@ def _is_anothers_script(program: Path, prefix: Path) -> bool:
 
 def _after_batch_scripts(prefix: Path, variables: dict[str, str]) -> dict[str, str]:
     for script in sorted(prefix.glob("etc/conda/activate.d/*.bat")):
+        import subprocess
         import tempfile
 
         line = f'"{cmd_program()}" /d /u /v:off /s /c "set&echo =&"%_PROVISION_SCRIPT%" >nul&set"'

@@ -19,6 +19,7 @@ class SyncOptions(NamedTuple):
     offline: bool = False
     exact: bool = False
     reinstall: bool = False
+    compile_bytecode: bool = False
 
 
 def sync(
@@ -28,7 +29,8 @@ def sync(
     project = opened(reporter)
     status = Status(project, name := project.pick(name))
     state = status.state
-    if options.local == Local() and not (options.reinstall or host) and _has_nothing_to_do(status):
+    asks_more = options.reinstall or options.compile_bytecode or host or options.local != Local()
+    if not asks_more and _has_nothing_to_do(status):
         return EnvironmentResult(project, name, state.tensorflow, state.python, status.prefix)
 
     from provisioner.commands.definition import read_definition, relock
@@ -52,14 +54,16 @@ def sync(
             plan = make_plan(definition.request, host, keep=definition.lock.tensorflow)
             reporter.warn(*plan.notices)
         installing = InstallOptions(
-            exact=options.exact, offline=options.offline, reinstall=options.reinstall
+            exact=options.exact,
+            offline=options.offline,
+            reinstall=options.reinstall,
+            compile_bytecode=options.compile_bytecode,
         )
         return install_and_save(definition, installing, reporter)
 
 
 def _has_nothing_to_do(status: Status) -> bool:
-    """The common case, answered without loading the solvers or parsing the lock."""
-    if not status.has_same_inputs or status.verdict != "ready" or status.has_additions:
+    if not status.is_as_locked or status.has_additions:
         return False
     folders = status.state.cuda_dirs
     return not folders or folders == [*status.project.local(status.name).cuda_dirs]

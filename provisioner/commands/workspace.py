@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from provisioner.errors import ProvisionError
 from provisioner.project.pending import close_notes, has_notes
@@ -21,11 +22,13 @@ def opened(reporter: Reporter, *, wait: bool = True) -> Project:
 
 
 @contextmanager
-def exclusive(reporter: Reporter, *, wait: bool = True) -> Iterator[Project]:
+def exclusive(
+    reporter: Reporter, *, wait: bool = True, root: Path | None = None
+) -> Iterator[Project]:
     """The project, which no other command may change until the block ends."""
     from filelock import FileLock, Timeout
 
-    project = Project.find()
+    project = Project(root) if root else Project.find()
     ignore = project.own_dir / ".gitignore"
     _require_own_folder(project)
     lock = FileLock(project.own_dir / ".lock")

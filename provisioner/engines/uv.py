@@ -18,8 +18,8 @@ from provisioner.engines.settings import settings
 from provisioner.engines.uv_failures import UvFailure
 from provisioner.system.cache import cache_part
 from provisioner.system.files import write_atomic
-from provisioner.system.processes import run_child
-from provisioner.system.urls import with_login_from
+from provisioner.system.processes import once, run_child
+from provisioner.system.urls import redact, with_login_from
 
 # What would point uv, or the builds that it runs, at other settings or packages.
 _FOREIGN = re.compile(r"UV_.*|PYTHONHOME|VIRTUAL_ENV|CONDA_PREFIX|RUST_BACKTRACE")
@@ -53,12 +53,13 @@ def uv(
     """Returns its standard output. `lines` are its standard input, and `read_by_us` the wheels
     whose requirements it is told."""
     command = [find_uv_bin(), *arguments, "--cache-dir", cache_part("uv"), "--color=never"]
-    command += ["--config-file", _configuration(read_by_us)]
+    index = "" if offline else _plain_index()
+    command += ["--config-file", _configuration(read_by_us, index)]
     command += ["--offline"] if offline else []
     for certificates in ([], ["--system-certs"]):  # where companies put their own authorities
         finished = run_child(
             [*command, *certificates],
-            env=_environment(first_indexes),
+            env=_environment(first_indexes, has_index=bool(index)),
             cwd=working_folder(),
             stdin="\n".join(lines),
             on_line=on_line,
@@ -88,9 +89,44 @@ def working_folder() -> Path:
     return cache_part("tmp")
 
 
-def _configuration(read_by_us: tuple[str, ...]) -> Path:
+@once
+def default_index() -> str:
+    """The address of the index that uv would ask, with the user's credentials if it has any."""
+    if configured := re.search(r"\w+://\S+", settings().uv_variables.get("UV_DEFAULT_INDEX", "")):
+        return configured[0]
+    command = [
+        find_uv_bin(),
+        "pip",
+        "compile",
+        "-",
+        "--no-header",
+        "--emit-index-url",
+        "--no-config",
+    ]
+    command += ["--cache-dir", str(cache_part("uv")), f"--python={sys.executable}"]
+    variables = {n: value for n, value in os.environ.items() if not _FOREIGN.fullmatch(n)}
+    finished = run_child(command, env=variables, cwd=working_folder())
+    if finished.status:
+        raise UvFailure(finished.stderr)
+    return finished.stdout.split()[1]
+
+
+def _plain_index() -> str:
+    """The default index, if it is a server whose address may stand in a file of ours."""
+    address = default_index()
+    is_unnamed = settings().uv_variables.get("UV_DEFAULT_INDEX", address) == address
+    return (
+        address if is_unnamed and address.startswith("http") and redact(address) == address else ""
+    )
+
+
+def _configuration(read_by_us: tuple[str, ...], index: str) -> Path:
     """Takes the place of every uv.toml and pyproject.toml that uv would find."""
     text = "no-index = true\n" if "UV_NO_INDEX" in settings().uv_variables else ""
+    if index:
+        # Where a mirror doesn't say that files never change, uv builds each source at every call.
+        text += f"[[index]]\nurl = {json.dumps(index)}\ndefault = true\n"
+        text += 'cache-control = { files = "max-age=365000000, immutable" }\n'
     known = [(*pin.split("=="), requirements) for pin, requirements in load("sources").items()]
     for url in read_by_us:
         from provisioner.engines.wheel_metadata import metadata_of
@@ -107,9 +143,11 @@ def _configuration(read_by_us: tuple[str, ...]) -> Path:
     return path
 
 
-def _environment(first_indexes: Sequence[str]) -> dict[str, str]:
+def _environment(first_indexes: Sequence[str], *, has_index: bool) -> dict[str, str]:
     environment = {n: value for n, value in os.environ.items() if not _FOREIGN.fullmatch(n)}
     environment |= settings().uv_variables
+    if has_index:
+        environment.pop("UV_DEFAULT_INDEX", None)
     if first_indexes:
         environment["UV_INDEX"] = " ".join(
             [*first_indexes, environment.get("UV_INDEX", "")]

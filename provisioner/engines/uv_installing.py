@@ -1,6 +1,7 @@
 """Having uv install and build packages. Requirements are lines in pip's format."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from provisioner.engines.uv import Interpreter, options_for, uv
 from provisioner.errors import tolerating
 from provisioner.system.cache import scratch_folder
 
+_LARGEST_POINTER = 10_000  # bytes
 _INSTALL = ("pip", "install", "-r", "-")
 
 
@@ -96,3 +98,25 @@ def build_wheel(source: Path, output: Path, python: Path, *, fetch_build_tools: 
 def forget(names: Sequence[str]) -> None:
     """Drop these packages from uv's cache."""
     uv("cache", "clean", "--force", *names)
+
+
+def unpacked_wheels(cache: Path) -> list[Path]:
+    """A folder for each. uv's own commands can drop only all versions of a package."""
+    return [folder for folder in cache.glob("uv/archive-v*/*") if folder.is_dir()]
+
+
+def pointers_to(wheels: list[Path], cache: Path) -> Iterator[Path]:
+    """The links and notes by which uv finds those folders. It fails on one that leads nowhere."""
+    names = {os.fsencode(folder.name) for folder in wheels}
+    for top in (*cache.glob("uv/wheels-v*"), *cache.glob("uv/sdists-v*")) if names else ():
+        for parent, folders, files in os.walk(top):
+            folders[:] = [name for name in folders if name != "src"]
+            for path in (Path(parent, name) for name in (*folders, *files)):
+                if path.is_symlink():
+                    target = os.fsencode(os.readlink(path))
+                elif path.is_file() and path.stat().st_size < _LARGEST_POINTER:
+                    target = path.read_bytes()
+                else:
+                    continue
+                if any(name in target for name in names):
+                    yield path

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
-from provisioner.engines.settings import settings
 from provisioner.engines.uv import Interpreter, options_for, uv
 from provisioner.engines.uv_failures import UvFailure
 from provisioner.system.cache import scratch_folder
@@ -128,10 +127,3 @@ def pylock_entries(
     options += [f"--index={index}", f"--default-index={index}"] if index else []
     listing = uv(*_COMPILE, *options, lines=pins, offline=offline)
     return list(tomllib.loads(listing).get("packages", []))
-
-
-def default_index() -> str:
-    """The address of the index that uv would ask, with the user's credentials if it has any."""
-    if configured := re.search(r"\w+://\S+", settings().uv_variables.get("UV_DEFAULT_INDEX", "")):
-        return configured[0]
-    return uv(*_COMPILE, *options_for(Interpreter("", "3.11")), "--emit-index-url").split()[1]

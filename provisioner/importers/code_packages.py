@@ -89,7 +89,7 @@ def add_companions(code: ProjectCode, listing: Listing, minor: str) -> None:
         if best != separate[-1]:
             major, following = version_key(separate[separate.index(best) + 1])
             reason = f"later ones lack {evidence.lack(f'{major}.{following}')}"
-            _require(listing, Requirement(f"keras<{major}.{following}"), path, reason)
+            _require(listing, Requirement(f"keras>={best},<{major}.{following}"), path, reason)
 
 
 def _require(listing: Listing, need: Requirement, path: Path, reason: str) -> None:

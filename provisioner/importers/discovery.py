@@ -18,9 +18,10 @@ from provisioner.importers import (
     setup_cfg,
     setup_py,
 )
-from provisioner.importers.listing import Listing, rerun
+from provisioner.importers.listing import Listing, rerun, some_of
 from provisioner.importers.pip_lines import python_entry
 from provisioner.importers.rules import is_listed, is_tensorflow
+from provisioner.importers.versions import as_series, intersect, overlap
 from provisioner.system.files import read_text
 
 Reader = Callable[[Path, Listing], None]
@@ -136,8 +137,9 @@ def _read_folder(folder: Path, listing: Listing) -> None:
         below = sorted(file for file in folder.glob("[!.]*/requirements.txt") if file.is_file())
         below = [f for f in below if not is_listed(f.parent.name.lower(), "side-folders")]
         main = below if len(below) == 1 else []
+    others += (rivals := _rivals_of_nvidias(main, listing))
     for file in main:
-        if file not in listing.report.files:
+        if file not in rivals and file not in listing.report.files:
             _read_file(file, listing)
     _read_fallback([file for file in others if file not in listing.report.files], listing)
     if not listing.tensorflow:
@@ -150,6 +152,27 @@ def _read_folder(folder: Path, listing: Listing) -> None:
         if project_lock.recognises(file.name) or file.name.lower() in _PYTHON_FILES:
             _read_file(file, listing)
     _read_statements(folder, files, listing)
+
+
+def _rivals_of_nvidias(files: list[Path], listing: Listing) -> list[Path]:
+    """Files that name another TensorFlow than the one for NVIDIA's cards, pip's if it has two."""
+    if len(files) < 2 or not any(_NVIDIA.search(file.name) for file in files):
+        return []
+    named = {}
+    for file in files:
+        _read_file(file, trial := Listing(file))
+        named[file] = [as_series(entry) for entry in trial.tensorflow]
+    taken = [file for file in files if named[file] and _NVIDIA.search(file.name)][-1:]
+    rivals = [
+        f for t in taken for f in files if f != t and not overlap(intersect(named[f] + named[t]))
+    ]
+    if rivals:
+        advice = rerun("To read another instead:", "--from", rivals[0])
+        message = (
+            f"{taken[0].name} is read, and not {some_of([f.name for f in rivals])}: they name "
+        )
+        listing.report.warn("tensorflow-named-twice", f"{message}different TensorFlows. {advice}")
+    return rivals
 
 
 def _read_statements(folder: Path, files: list[Path], listing: Listing) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from provisioner.catalog.releases import version_key
 from provisioner.importers.listing import Entry, Listing
 from provisioner.system.files import read_text
 
@@ -12,6 +13,7 @@ _STATEMENT = re.compile(
     r"\b(?P<name>tensorflow|keras|python)(?:[-_ ]gpu)?(?:\]\([^)\s]{0,200}\))?[\s*`:(|]{0,6}+"
     r"(?:version:? ?)?(?P<operator>[>=~]{0,2}|≥) ?[vr]?"
     r"(?P<major>\d)\.(?P<minor>\d{1,2}|x)\b(?P<patch>\.\d{1,2}\b)?(?:\.[x*])?"
+    r"(?:(?:,|,? and|,? or| ?/) ?(?P<last>\d\.\d{1,2})\b(?:\.[\dx]{1,2}\b)?){0,30}"
     r"(?P<onwards>[*`)]{0,3} ?"
     r"(?:\+|(?:or|and) (?:later|newer|higher|above|greater|up)|(?:-|to) ?\d))?",
     re.I,
@@ -43,7 +45,11 @@ def _entry(found: re.Match[str], path: Path) -> Entry:
         versions = f">={found['major']}" if is_floor else f"=={found['major']}.*"
     elif found["onwards"] or found["operator"].startswith((">", "≥")):
         versions = f">={series}"
+    elif found["last"] and found["name"].lower() != "python":
+        major, minor = max(map(version_key, (series, found["last"])))
+        versions = f">={min(series, found['last'], key=version_key)},<{major}.{minor + 1}"
     else:
         versions = f"=={series}.*"
     written = f"{found['name']} {found['operator']}{series}{found['patch'] or ''}"
+    written += f" to {found['last']}" if found["last"] else ""
     return Entry(found["name"].lower(), written, path, SpecifierSet(versions))

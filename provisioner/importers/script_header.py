@@ -12,10 +12,17 @@ _HEADER = re.compile(
 )
 
 
+def _search(text: str) -> re.Match[str] | None:
+    return _HEADER.search(text, max(text.find("# /// script"), 0), 100_000)
+
+
+def text_of(script: str) -> str:
+    return f"{header[0]}\n" if (header := _search(script)) else ""
+
+
 def read(text: str, path: Path, listing: Listing) -> bool:
     """Whether the script has a header."""
-    header = _HEADER.search(text, max(text.find("# /// script"), 0), 100_000)
-    if header:
+    if header := _search(text):
         table = parse_toml(re.sub(r"^# ?", "", header[1], flags=re.M), path)
         listing.entries += parse_requirements(table.get("dependencies", []), path, listing)
         if "requires-python" in table:

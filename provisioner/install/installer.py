@@ -10,7 +10,7 @@ from provisioner.catalog.builds import DISTRIBUTIONS
 from provisioner.catalog.releases import minor_of, version_key
 from provisioner.cuda.toolkit import Toolkit, check_cuda_dirs, environment_roots, find_toolkit
 from provisioner.errors import Notice, ProvisionError
-from provisioner.install import fetching, guard, package_cache, provenance, relocation
+from provisioner.install import bytecode, fetching, guard, package_cache, provenance, relocation
 from provisioner.install.activation import write_activation
 from provisioner.install.blueprint import Blueprint
 from provisioner.install.changes import PackageChanges, find_changes
@@ -44,6 +44,7 @@ class InstallOptions:
     exact: bool = False
     offline: bool = False
     reinstall: bool = False
+    compile_bytecode: bool = False  # before returning, and not in the background
     # By name, wheel files that stand for the lock's PyPI entries: a bundle brings them.
     local_wheels: dict[str, Package] = field(default_factory=dict)
     prefetch: Prefetch | None = None
@@ -77,8 +78,11 @@ def install(
             guard.write_guard(blueprint)
         yield Installed(prefix, theirs or _own_toolkit(blueprint), False, changes.by_hand)
         _record(blueprint, replace(old, inputs=blueprint.inputs, project=str(project.root)))
+        if options.compile_bytecode:
+            bytecode.compile_bytecode(prefix, old, wait=True)
         return
 
+    bytecode.stop(prefix)
     refuse_if_in_use(prefix)
     changes = replace(changes, pip=[options.local_wheels.get(p.name, p) for p in changes.pip])
     _fetch(blueprint, changes, options, reporter)
@@ -95,7 +99,9 @@ def install(
         toolkit = theirs or _own_toolkit(blueprint)
         essentials = _furnish(blueprint, toolkit)
         yield Installed(prefix, toolkit, True, changes.by_hand)
-        _record(blueprint, _new_state(blueprint, changes, essentials))
+        _record(blueprint, state := _new_state(blueprint, changes, essentials))
+    if blueprint.inputs:  # not a throwaway copy
+        bytecode.compile_bytecode(prefix, state, wait=options.compile_bytecode)
     if changes.dropped:
         dropped = ", ".join(f"{name} {version}" for name, version in changes.dropped.items())
         why = "" if options.exact else " for another Python"
@@ -123,6 +129,7 @@ def _starting_point(blueprint: Blueprint, reporter: Reporter) -> State:
 def _setup(blueprint: Blueprint) -> dict[str, Any]:
     """The state's fields that change an environment even where its packages stay."""
     return {
+        "name": blueprint.name,
         "source": blueprint.lock.source,
         "cuda_dirs": list(blueprint.cuda_dirs),
         "build": blueprint.lock.build,
@@ -227,7 +234,6 @@ def _new_state(blueprint: Blueprint, changes: PackageChanges, essentials: list[P
     inside = [path for path in essentials if path.is_relative_to(prefix)]
     return State(
         complete=True,
-        name=blueprint.name,
         project=str(blueprint.project.root),
         prefix=str(prefix),
         platform=lock.platform,

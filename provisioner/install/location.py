@@ -112,6 +112,9 @@ def windows_notices(
     digest = hashlib.sha256(os.fsencode(str(prefix).lower())).hexdigest()[:6]
     elsewhere = quoted(setup.short_folder / f"{name[:24]}-{digest}")
     move = f"To avoid that, press Ctrl-C and run:\n  {command} --prefix {elsewhere}"
+    if prefix.is_relative_to(setup.cache):
+        move = "To avoid that, run this, then open a new terminal:\n  setx PROVISION_CACHE_DIR "
+        move += quoted(setup.short_folder / "cache")
     notices = [
         Notice(code, f"{problem} {move}")
         for code, problem in _prefix_problems(prefix, setup, uses_gpu).items()

@@ -9,6 +9,7 @@ import os
 import re
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -29,14 +30,25 @@ def folder_of(package: Package) -> Path:
 
 
 def _stamp_of(package: Package) -> Path:
-    return Path(f"{folder_of(package)}.lock")
+    return stamp_beside(folder_of(package))
+
+
+def stamp_beside(folder: Path) -> Path:
+    return Path(f"{folder}.lock")
+
+
+def sha256_in(folder: Path) -> str:
+    """That of the archive which was unpacked there, or ""."""
+    with suppress(OSError):
+        return stamp_beside(folder).read_bytes()[len(_REVISION) :].hex()
+    return ""
 
 
 def is_cached(package: Package) -> bool:
     """Whether it is there and whole. Environments share its files, so users' edits land here."""
     folder = folder_of(package)
     try:
-        if _stamp_of(package).read_bytes()[8:] != bytes.fromhex(package.sha256):
+        if sha256_in(folder) != package.sha256:
             return False
         json.loads((folder / "info" / "index.json").read_bytes())
         unpacked = (folder / "info" / "index.json").stat().st_ctime

@@ -78,6 +78,15 @@ def forget(built_for: str) -> None:
         _entry(built_for).unlink()
 
 
+def remembered_prefixes() -> list[Path]:
+    """Where this user has built environments. Some may be gone."""
+    prefixes = []
+    for entry in _entry("").parent.glob("[!.]*"):
+        with suppress(OSError, IndexError):
+            prefixes.append(Path(os.fsdecode(entry.read_bytes()).split("\n")[2]))
+    return sorted(prefixes)
+
+
 def _is_remembered(marker: Path, built_for: str) -> bool:
     with suppress(OSError):
         return _entry(built_for).read_bytes() == _receipt(marker, built_for)

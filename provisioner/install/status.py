@@ -24,7 +24,7 @@ class Status:
         self._marker = read_state(self.prefix)
         self.state = self._marker or State()
 
-    @property
+    @cached_property
     def verdict(self) -> str:
         """ready, outdated, damaged, moved, foreign, incomplete or not-installed."""
         if isinstance(self.state, ForeignState) and self.state.name:
@@ -37,6 +37,11 @@ class Status:
         if self.damaged_files:
             return "damaged"
         return "outdated" if self.lock_problem or self.altered else "ready"
+
+    @property
+    def is_as_locked(self) -> bool:
+        """The common case, answered without parsing the lock."""
+        return self.state.complete and self.has_same_inputs and self.verdict == "ready"
 
     @cached_property
     def damaged_files(self) -> list[str]:

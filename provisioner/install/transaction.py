@@ -16,6 +16,7 @@ from pathlib import Path
 
 from provisioner.advice import Advice
 from provisioner.errors import ProvisionError
+from provisioner.install import bytecode
 from provisioner.install.contents import ignores_case, remove_all_but, users_files
 from provisioner.install.in_use import in_use_error, refuse_if_in_use
 from provisioner.install.location import case_error
@@ -71,6 +72,7 @@ def transaction(project: Project, name: str, prefix: Path, *, updating: bool) ->
 def delete_environment(project: Project, name: str, prefix: Path, *, force: bool) -> list[str]:
     """Returns the user's own files, which stay unless `force`."""
     prefix = prefix.resolve()
+    bytecode.stop(prefix)
     refuse_if_in_use(prefix)
     if not (kept := [] if force else users_files(prefix)):
         _leave_note(project, prefix, in_place=False, kept=[])

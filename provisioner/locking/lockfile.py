@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from provisioner.advice import provision
 from provisioner.errors import ProvisionError, require_known_format
 from provisioner.locking.model import LARGE_FILE, Lock, Package, PlatformLock
+from provisioner.project.conflicts import has_conflicts, unmerged
 from provisioner.project.project import MANIFEST_NAME
 from provisioner.project.request import SOURCES
 from provisioner.system.files import read_text
@@ -31,6 +33,9 @@ def read_lock(path: Path) -> Lock:
 
 
 def parse_lock(text: str, file_name: str) -> Lock:
+    if has_conflicts(text):
+        name = file_name.removesuffix(".conda-lock.yml")
+        raise unmerged("lock-invalid", file_name, provision("lock", "-n", name))
     try:
         data = parse_yaml(text, "its text")
         ours = data["metadata"].get("custom_metadata", {})

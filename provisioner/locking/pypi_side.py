@@ -19,7 +19,7 @@ from provisioner.errors import Notice, ProvisionError, tolerating
 from provisioner.locking.model import Package
 from provisioner.locking.pylock import is_compiled, package_from
 from provisioner.locking.pypi_versions import VersionChooser
-from provisioner.planning.conflicts import cap_crossed
+from provisioner.planning.conflicts import CapCrossed
 from provisioner.planning.plan import Plan, Target
 from provisioner.project.requirements import Requirement
 
@@ -227,7 +227,7 @@ class PypiResolver:
                 with suppress(UvFailure):
                     others = [c for c in chooser.problem.constraints if c != str(cap)]
                     chooser.compile(constraints=others)
-                    return cap_crossed(cap, self.plan.release, f"what {asked} needs")
+                    return CapCrossed(cap, self.plan.release, f"what {asked} needs")
         if failure.dependant:
             parent = name_of(failure.dependant)
             return ProvisionError(

@@ -29,6 +29,7 @@ class VersionChooser:
         self.wheels_only = set(problem.wheels_only)
         self.newer: dict[str, str] = {}  # the versions that had to be newer than the date
         self._undated: set[str] = set()
+        self._unbuilt: set[str] = set()  # those of them that have no wheel of the time
         # Bounds that the packages should have declared. One that can't be met is let go.
         self._advisable = [n + bound for n, bound in companions.add_on_ceilings(minor).items()]
         self._let_go: set[str] = set()
@@ -67,11 +68,21 @@ class VersionChooser:
                 if failure.unbuilt and failure.unbuilt not in self.wheels_only:
                     self.wheels_only.add(failure.unbuilt)
                     unbuilt = unbuilt or failure
+                    self._look_later_for_wheel(failure.unbuilt)
                 elif failure.code != "unsolvable":
                     raise
                 elif not self._give_way(failure):
                     is_cause = unbuilt and failure.mentions(unbuilt.unbuilt)
                     raise (unbuilt if unbuilt and is_cause else failure) from None
+
+    def _look_later_for_wheel(self, name: str) -> None:
+        """Or uv would take what needs it back by years, to a version that does without."""
+        try:
+            if self.problem.as_of:
+                self.compile(requirements=[name])
+        except UvFailure:
+            self._lift_date({name})
+            self._unbuilt.add(name)
 
     def _give_way(self, failure: UvFailure) -> bool:
         """Whether something that the request doesn't demand could be given up."""
@@ -109,9 +120,8 @@ class VersionChooser:
     def _oldest_that_fit(self, pins: Pins, asked: set[str]) -> Pins:
         if not self.problem.as_of:
             self._undated = set()
-        for name in (
-            sorted(self._undated & versions_in(pins).keys()) if len(self._undated) > 1 else ()
-        ):
+        doubtful = (self._undated - self._unbuilt) & versions_in(pins).keys()
+        for name in sorted(doubtful) if len(self._undated) > 1 else ():
             with suppress(UvFailure):
                 pins = self.compile((self._undated - {name}) | asked)
                 self._undated.remove(name)

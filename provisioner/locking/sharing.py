@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
-from provisioner.advice import Advice, provision
+from provisioner.advice import Advice, own_arguments, provision, typed_again
 from provisioner.catalog.caps import Cap
 from provisioner.catalog.components import CUDA_SERIES, components
 from provisioner.errors import Notice, ProvisionError, tolerating
@@ -144,7 +144,7 @@ def _instead(asked: dict[Requirement, str], pins: list[str]) -> tuple[str, ...]:
     if swaps.keys() & typed:
         return provision(*(swaps.get(word, word) for word in typed))
     return (
-        provision(*typed, *(f"--with={pin}" for pin in pins))
-        if "--from" in typed
+        typed_again(*(f"--with={pin}" for pin in pins))
+        if "--from" in typed or own_arguments(typed)[0] in ("upgrade", "run")
         else provision("add", *pins)
     )

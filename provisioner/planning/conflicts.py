@@ -29,18 +29,20 @@ def check_caps(request: Request, release: Release, platform: str, caps: list[Cap
     in_force = [cap for cap in caps if cap.package not in ignored]
     for cap in in_force:
         if cap.package in wanted and cap.excludes(wanted[cap.package]):
-            raise cap_crossed(cap, release, f"{cap.package}{wanted[cap.package]}")
+            raise CapCrossed(cap, release, f"{cap.package}{wanted[cap.package]}")
     return in_force
 
 
-def cap_crossed(cap: Cap, release: Release, culprit: str) -> ProvisionError:
-    needs = "" if cap.bans else f" needs {cap}, which"
-    return ProvisionError(
-        "cap-crossed",
-        f"TensorFlow {release.minor}{needs} rules out {culprit}: {cap.reason}.",
-        f"{'Drop' if cap.bans else 'Loosen'} that requirement, or take the risk with "
-        f'--ignore-cap {cap.package} (in provision.toml: ignore-caps = ["{cap.package}"]).',
-    )
+class CapCrossed(ProvisionError):
+    def __init__(self, cap: Cap, release: Release, culprit: str) -> None:
+        self.package = cap.package
+        needs = "" if cap.bans else f" needs {cap}, which"
+        super().__init__(
+            "cap-crossed",
+            f"TensorFlow {release.minor}{needs} rules out {culprit}: {cap.reason}.",
+            f"{'Drop' if cap.bans else 'Loosen'} that requirement, or take the risk with "
+            f'--ignore-cap {cap.package} (in provision.toml: ignore-caps = ["{cap.package}"]).',
+        )
 
 
 def _conda_versions(request: Request) -> dict[str, SpecifierSet]:

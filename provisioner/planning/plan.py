@@ -102,6 +102,13 @@ def make_plan(
     return Plan(request, choice.release, choice.patch.version, older_pythons, targets, notices)
 
 
+def plans_by_python(plan: Plan, host: Host) -> list[Plan]:
+    """If Python was left open, the user's pins may have wheels only for an older one."""
+    pythons = plan.older_pythons if plan.request.adds_packages else []
+    older = (replace(plan.request, python=python) for python in pythons)
+    return [plan, *(make_plan(request, host, keep=plan.tensorflow) for request in older)]
+
+
 def _as_built(request: Request, choice: ReleaseChoice, host: Host | None) -> Release:
     """The CUDA builds of one lock are alike, since no two of them share a Python."""
     for platform, build in choice.builds.items():

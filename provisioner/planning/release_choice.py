@@ -20,7 +20,7 @@ from provisioner.catalog.releases import (
     version_key,
 )
 from provisioner.errors import ProvisionError, UsageError
-from provisioner.planning.release_spec import ReleaseSpec
+from provisioner.planning.release_spec import ReleaseSpec, newest_meant, parse_release_spec
 from provisioner.planning.way_advice import create_options, taking, way_advice
 from provisioner.planning.ways import Way
 from provisioner.project.request import Request
@@ -54,6 +54,14 @@ def choose(request: Request, wanted: ReleaseSpec, python_range: str, keep: str) 
         if suiting:
             return choice._replace(pythons=suiting)
     raise _no_wheel(request, request.python or python_range, choices)
+
+
+def known_release(text: str) -> Release:
+    """The newest that `text` means, on any platform."""
+    wanted = parse_release_spec(text)
+    if not any(wanted.versions.contains(p.version) for r in releases().values() for p in r.patches):
+        raise _unknown_release(text, wanted)
+    return newest_meant(text)
 
 
 def _build_for(request: Request, release: Release, platform: str) -> Build | None:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from provisioner.advice import Advice
 from provisioner.catalog.caps import capped_packages
-from provisioner.catalog.releases import minor_of, releases
-from provisioner.planning.release_spec import newest_meant
+from provisioner.catalog.releases import minor_of
+from provisioner.planning.release_spec import newest_meant, parse_release_spec
 from provisioner.planning.ways import Way
 from provisioner.project.request import Request
 from provisioner.project.requirements import Requirement
@@ -48,15 +48,21 @@ def taking(request: Request, way: Way, platform: str) -> Request:
     )
     if stays:
         return taken
-    release = releases()[way.minor]
-    has_python = not way.build and minor_of(request.python) in release.pythons
-    came_out = release.patches[0].date.isoformat()
+    taken = replace(taken, requirements=tuple(dict.fromkeys(map(_loosened, request.requirements))))
+    return on_release(replace(taken, python="") if way.build else taken, way.minor)
+
+
+def on_release(request: Request, tensorflow: str) -> Request:
+    """Its Python stays if that release has it, and its date isn't before the release's."""
+    release = newest_meant(tensorflow)
+    versions = parse_release_spec(tensorflow).versions
+    dates = [patch.date for patch in release.patches if versions.contains(patch.version)]
+    came_out = min(dates or [release.patches[0].date]).isoformat()
     return replace(
-        taken,
-        tensorflow=way.minor,
-        python=request.python if has_python else "",
+        request,
+        tensorflow=tensorflow,
+        python=request.python if minor_of(request.python) in release.pythons else "",
         as_of=request.as_of and max(request.as_of, came_out),
-        requirements=tuple(dict.fromkeys(map(_loosened, request.requirements))),
     )
 
 

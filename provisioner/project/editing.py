@@ -1,5 +1,6 @@
 """Changing provision.toml and local.toml while keeping the user's comments and layout."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import tomlkit
 
 from provisioner.project.manifest import FORMAT_VERSION
-from provisioner.system.files import Decoded, decode, read_text
+from provisioner.project.request import UNORDERED, place_in_list
+from provisioner.system.files import decode
 
 
-def with_table(path: Path, name: str, old: dict[str, Any], new: dict[str, Any]) -> str:
-    """The file's text once `name`'s table has gone from `old` to `new`; empty removes it."""
-    document: Any = tomlkit.parse(read_text(path) if path.exists() else "")
+def with_table(text: str, name: str, old: dict[str, Any], new: dict[str, Any]) -> str:
+    """The text once `name`'s table has gone from `old` to `new`; empty removes it."""
+    document: Any = tomlkit.parse(text)
     if "version" not in document:
         document["version"] = FORMAT_VERSION
     if "environments" not in document:
@@ -20,6 +22,8 @@ def with_table(path: Path, name: str, old: dict[str, Any], new: dict[str, Any]) 
     environments = document["environments"]
     if not new:
         environments.pop(name, None)
+        if document.get("default") == name:
+            del document["default"]
     elif name not in environments:
         table = tomlkit.table()
         for key, value in new.items():
@@ -32,21 +36,31 @@ def with_table(path: Path, name: str, old: dict[str, Any], new: dict[str, Any]) 
         for key, value in new.items():
             if key not in table or value != old.get(key):
                 _assign(table, key, value)
+    return tomlkit.dumps(document)
+
+
+def with_name(text: str, old: str, new: str) -> str:
+    """The text once an environment has another name. Its table keeps its comments."""
+    document: Any = tomlkit.parse(text)
+    if document.get("default") == old:
+        document["default"] = new
     text = tomlkit.dumps(document)
-    return text.replace("\n", "\r\n") if "\r\n" in _as_saved(path).text else text
+    key = rf"(^[^#\n]*environments\s*\.\s*)([\"']?){re.escape(old)}\2(?=\s*[\].=])"
+    renamed, count = re.subn(key, lambda found: f'{found[1]}"{new}"', text, flags=re.MULTILINE)
+    if count:
+        return renamed
+    document["environments"][new] = document["environments"].pop(old)
+    return tomlkit.dumps(document)
 
 
-def encoded_like(path: Path, text: str) -> bytes:
-    """`text` in the encoding that the file has."""
-    before, encoding = _as_saved(path)
+def as_saved_in(path: Path, text: str) -> bytes:
+    """`text` in the encoding and with the line ends that the file has."""
+    before, encoding = decode(path.read_bytes() if path.exists() else b"")
+    text = text.replace("\n", "\r\n") if "\r\n" in before else text
     if encoding != "ascii" and not encoding.startswith("utf"):
         # The encoding is a guess. It gives the user's bytes back, but may misspell our letters.
         text = "".join(c if c.isascii() or c in before else f"\\U{ord(c):08X}" for c in text)
     return text.encode("utf-8" if encoding == "ascii" else encoding)
-
-
-def _as_saved(path: Path) -> Decoded:
-    return decode(path.read_bytes() if path.exists() else b"")
 
 
 def render_toml(data: Mapping[str, Any]) -> str:
@@ -54,7 +68,9 @@ def render_toml(data: Mapping[str, Any]) -> str:
 
 
 def _assign(table: Any, key: str, value: object) -> None:
-    if isinstance(value, list) and key in table:
+    if isinstance(value, list) and key in UNORDERED:
+        _assign_sorted(table, key, value)
+    elif isinstance(value, list) and key in table:
         # Item by item, so that the others keep their comments.
         items = table[key]
         for index in reversed(range(len(items))):
@@ -69,3 +85,19 @@ def _assign(table: Any, key: str, value: object) -> None:
         table[key] = inline
     else:
         table[key] = value
+
+
+def _assign_sorted(table: Any, key: str, wanted: list[str]) -> None:
+    """A list that the user has laid out over several lines keeps its order and its comments."""
+    if key not in table or not (table[key] and "\n" in table[key].as_string()):
+        items = tomlkit.array().multiline(True)
+        items.extend(wanted)
+        table[key] = items
+        return
+    items = table[key]
+    for item in (item for item in wanted if item not in [kept.strip() for kept in items]):
+        later = (i for i, kept in enumerate(items) if place_in_list(kept) > place_in_list(item))
+        items.insert(next(later, len(items)), item)
+    for index in reversed(range(len(items))):
+        if items[index].strip() not in wanted:
+            del items[index]

@@ -1,7 +1,6 @@
 """Reading provision.toml."""
 
 import datetime
-import difflib
 import os
 import re
 import tomllib
@@ -10,9 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from provisioner.advice import provision
 from provisioner.catalog.builds import BUILD_NAMES, DEFAULT_BUILD
 from provisioner.catalog.platforms import platforms
 from provisioner.errors import ProvisionError, require_known_format
+from provisioner.project.conflicts import has_conflicts, unmerged
 from provisioner.project.request import (
     COMPATS,
     KEYS,
@@ -31,9 +32,15 @@ FORMAT_VERSION = 1
 def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
     """The text and its data. Floats stay as typed: `2.10` is not `2.1`."""
     text = read_text(path)
+    return text, _parse_toml(text, path)
+
+
+def _parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
-        return text, tomllib.loads(text, parse_float=str)
+        return tomllib.loads(text, parse_float=str)
     except tomllib.TOMLDecodeError as error:
+        if has_conflicts(text):
+            raise unmerged("manifest-invalid", path, provision("lock")) from error
         raise ProvisionError(
             "manifest-invalid",
             f"{path} isn't valid TOML: {error}.",
@@ -42,11 +49,25 @@ def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
 
 
 def read_manifest(path: Path) -> dict[str, Request]:
+    return parse_manifest(read_text(path), path)
+
+
+def read_default(path: Path) -> str:
+    """The environment that commands take without a name, or ""."""
     text, data = read_toml(path)
+    top = _Table(path, text, "", data)
+    if (name := top.scalar("default")) and name not in data["environments"]:
+        top.fail("default", f"names {name}", f"Choose from: {', '.join(data['environments'])}.")
+    return name
+
+
+def parse_manifest(text: str, path: Path) -> dict[str, Request]:
+    data = _parse_toml(text, path)
     top = _Table(path, text, "", data)
     version = data.get("version")
     require_known_format("manifest", path, version if type(version) is int else 0, FORMAT_VERSION)
-    top.allow_only(("version", "environments"))
+    top.allow_only(("version", "default", "environments"))
+    top.scalar("default")
     if data and (type(version) is not int or version != FORMAT_VERSION):
         top.fail("version", f"must be {FORMAT_VERSION}", "Start the file with: version = 1")
     tables = data.get("environments", {})
@@ -67,6 +88,9 @@ class _Table:
         for key, value in self.values.items():
             if key[0:1].isdigit() and isinstance(value, dict):
                 self.fail(key, "splits the name", f'Quote it: [environments."{self.name}.{key}"]')
+        if "default" in self.values:
+            fix = "Move that line to the top of the file, below `version`."
+            self.fail("default", "belongs to the whole project, not to one environment", fix)
         self.allow_only(KEYS)
         if not self.scalar("tensorflow"):
             self.fail("tensorflow", "is missing", 'Add a line such as: tensorflow = "2.10"')
@@ -133,6 +157,8 @@ class _Table:
     def allow_only(self, keys: Collection[str]) -> None:
         for key in self.values:
             if key not in keys:
+                import difflib
+
                 close = difflib.get_close_matches(key.lower(), keys, 1)
                 fix = f"Did you mean `{close[0]}`?" if close else f"Known keys: {', '.join(keys)}."
                 self.fail(key, "is not a known key", fix)

@@ -10,7 +10,7 @@ from typing import Any
 
 from provisioner.advice import Advice, provision
 from provisioner.errors import ProvisionError, UsageError
-from provisioner.project.manifest import FORMAT_VERSION, read_manifest, read_toml
+from provisioner.project.manifest import FORMAT_VERSION, read_default, read_manifest, read_toml
 from provisioner.project.request import Request
 from provisioner.system.files import read_text
 
@@ -62,12 +62,17 @@ class Project:
                 message = f"{self.manifest_path} names no environment."
             fix = Advice("Make one, for example:", provision("create", "--tf", "2.10"))
             raise ProvisionError("no-environment", message, fix)
+        if not name and len(known) > 1:
+            active = os.environ.get("PROVISION_ENV")
+            name = active if active and active in known else read_default(self.manifest_path)
         if name in known or (not name and len(known) == 1):
             return name or known[0]
         choose = f"Choose with --name: {', '.join(known)}."
         if name:
             raise ProvisionError("unknown-environment", f"No environment is named {name}.", choose)
-        raise UsageError("name-needed", f"This project has {len(known)} environments.", choose)
+        message = f"This project has {len(known)} environments."
+        always = f'Or put this at the top of {MANIFEST_NAME}: default = "{known[0]}"'
+        raise UsageError("name-needed", message, choose, always)
 
     def command(self, verb: str, name: str, *options: str) -> tuple[str, ...]:
         """The words that run `verb` on an environment."""

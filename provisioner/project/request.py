@@ -4,13 +4,17 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from provisioner.project.requirements import CondaSpec, Requirement
+from provisioner.project.requirements import CondaSpec, Requirement, canonical
 
 SOURCES = ("pip", "conda", "system", "none")
 COMPATS = ("v1", "keras2")
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 NAME_ADVICE = "Use letters, digits, '.', '_' and '-', as in tf-2.4."
 _WINDOWS_OWN = re.compile(r"(con|prn|aux|nul|(com|lpt)\d)(\..*)?|.*\.", re.IGNORECASE)
+
+
+def default_name(minor: str) -> str:
+    return f"tf-{minor}"
 
 
 def name_problem(name: str, *, windows: bool) -> str:
@@ -46,6 +50,7 @@ class Request:
 
     def to_table(self) -> dict[str, Any]:
         values = {key: getattr(self, name) for key, name in KEYS.items()}
+        values |= {key: tuple(sorted(values[key], key=place_in_list)) for key in UNORDERED}
         return {key: self._as_toml(value) for key, value in values.items() if value}
 
     def _as_toml(self, value: Any) -> Any:
@@ -56,6 +61,12 @@ class Request:
         return min(value.values()) if is_uniform else dict(sorted(value.items()))
 
 
+def place_in_list(item: str) -> tuple[str, str]:
+    return canonical(re.split(r"[\s<>=!~;\[]", item.strip())[0]), item.strip()
+
+
+# Written sorted and one a line, so that two branches' additions merge.
+UNORDERED = ("requirements", "conda-requirements", "overrides")
 _SINGULAR = {"sources": "source", "builds": "build"}
 # provision.toml's keys, each with its field.
 KEYS = {_SINGULAR.get(f.name, f.name.replace("_", "-")): f.name for f in fields(Request)}

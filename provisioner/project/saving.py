@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from provisioner.errors import ProvisionError
-from provisioner.project.editing import encoded_like, with_table
+from provisioner.project.editing import as_saved_in, with_name, with_table
 from provisioner.project.manifest import read_manifest
 from provisioner.project.pending import has_notes, note_path
 from provisioner.project.project import Local, Project
-from provisioner.project.request import Request
-from provisioner.system.files import move, replacing, require_no_link, write_atomic
+from provisioner.project.request import UNORDERED, Request, place_in_list
+from provisioner.system.files import move, read_text, replacing, require_no_link, write_atomic
 from provisioner.system.processes import uninterrupted
 
 _DECIDED = "save.json"
@@ -56,7 +56,8 @@ def save(project: Project, name: str, request: Request | None, lock_text: str | 
 
 
 def _edited(path: Path, name: str, old: dict[str, Any], new: dict[str, Any]) -> bytes:
-    return encoded_like(path, with_table(path, name, old, new))
+    text = read_text(path) if path.exists() else ""
+    return as_saved_in(path, with_table(text, name, old, new))
 
 
 def _with_our_items(
@@ -64,14 +65,12 @@ def _with_our_items(
 ) -> dict[str, Any]:
     """The table as the user has edited it, with the packages that we add and remove."""
     merged = dict(theirs)
-    for key in (
-        ("requirements", "conda-requirements", "overrides", "ignore-caps")
-        if theirs and ours
-        else ()
-    ):
+    for key in (*UNORDERED, "ignore-caps") if theirs and ours else ():
         was, wanted = base.get(key, []), ours.get(key, [])
         items = [item for item in theirs.get(key, []) if item in wanted or item not in was]
         merged[key] = items + [item for item in wanted if item not in was + items]
+        if key in UNORDERED:
+            merged[key].sort(key=place_in_list)
     return {key: value for key, value in merged.items() if value}
 
 
@@ -145,3 +144,19 @@ def save_local(project: Project, name: str, local: Local) -> None:
     if old != new:
         require_no_link(path)
         _write_like(path, path, _edited(path, name, old, new))
+
+
+def replace_manifest(path: Path, content: bytes) -> None:
+    require_no_link(path)
+    _write_like(path, path, content)
+
+
+def rename(project: Project, old: str, new: str, lock_text: str) -> None:
+    """provision.toml decides, so what it will point at is written first, and the old goes last."""
+    path = project.manifest_path
+    with uninterrupted():
+        _write_like(project.lock_path(old), project.lock_path(new), lock_text)
+        save_local(project, new, project.local(old))
+        replace_manifest(path, as_saved_in(path, with_name(read_text(path), old, new)))
+        save_local(project, old, Local())
+        project.lock_path(old).unlink()

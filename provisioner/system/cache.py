@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provisioner.errors import ProvisionError
-from provisioner.system.files import long_path, remove_tree
+from provisioner.system.disk_use import disk_use
+from provisioner.system.files import remove_tree
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 # All that we put there: the user may have pointed us at a folder that holds other things.
 PARTS = ("pkgs", "uv", "repodata", "downloads", "wheels", "tmp")
+CACHED_PROJECT = "run-"
 _MARKER = ".provision-cache"
 # A command that uses the cache holds a lock on one file in this folder until it ends.
 _SEATS = ".provision-in-use"
@@ -49,7 +51,16 @@ def cache_part(name: str) -> Path:
     return folder
 
 
-def _is_ours(root: Path) -> bool:
+def cached_project(digest: str) -> Path:
+    """The folder of an environment that `run` makes with no project."""
+    return cache_dir() / "tmp" / f"{CACHED_PROJECT}{digest[:10]}"
+
+
+def is_in_cache(prefix: Path) -> bool:
+    return prefix.is_relative_to(cache_dir() / "tmp")
+
+
+def is_ours(root: Path) -> bool:
     return (root / _MARKER).exists()
 
 
@@ -58,7 +69,7 @@ def _claimed(root: Path) -> Path:
     fix = "Set PROVISION_CACHE_DIR to an empty folder that you can write to."
     # Looked for before the marker, which another command writes before any part.
     taken = [part for part in PARTS if (root / part).exists()]
-    if taken and not _is_ours(root):
+    if taken and not is_ours(root):
         message = f"{root} holds a folder named {taken[0]} that provision didn't make."
         raise ProvisionError("cache-foreign", message, fix)
     try:
@@ -133,12 +144,17 @@ def _is_free(seat: "BaseFileLock") -> bool:
 
 def clean_cache(say: Callable[[str], None]) -> int:
     """Returns the bytes freed. Environments keep working: their files are hard links or copies."""
-    if not _is_ours(cache_dir()):
+    if not is_ours(cache_dir()):
         return 0
-    freed = 0
     with cache_to_ourselves(say):
-        for folder in (Path(long_path(cache_dir() / part)) for part in PARTS):
-            files = (path.lstat() for path in folder.rglob("*") if not path.is_dir())
-            freed += sum(status.st_size for status in files if status.st_nlink == 1)
-            remove_tree(folder)
+        return sum(remove_counting(cache_dir() / part) for part in PARTS)
+
+
+def remove_counting(path: Path) -> int:
+    """Delete a file or a folder of the cache. Returns the bytes that this frees."""
+    freed = disk_use(path).own
+    if path.is_dir():
+        remove_tree(path)
+    else:
+        path.unlink(missing_ok=True)
     return freed

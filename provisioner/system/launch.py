@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import sys
 
 from provisioner.errors import UsageError
@@ -17,6 +16,8 @@ def hand_over(command: list[str], variables: dict[str, str]) -> int:
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvpe(command[0], command, variables)
+    import subprocess
+
     from provisioner.system.cache import leave_cache
     from provisioner.system.processes import tie_to_us
 

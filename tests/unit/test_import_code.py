@@ -204,7 +204,7 @@ def test_which_tensorflow(tmp_path, files, tensorflow, warning):
     [
         (SESSION + "import scipy.misc as m\nm.imread", None, {"scipy<1.3", "pillow"}),
         ("import keras\nkeras.models.load_model('a.h5')", "2019-05-01", {"keras", "h5py"}),
-        ("from keras.layers import Merge", None, {"keras<2.2"}),
+        ("from keras.layers import Merge", None, {"keras<2.2,>=2.1"}),
         (NEUTRAL + "environ['TF_USE_LEGACY_KERAS'] = '1'", "2025-11-20", {"tf-keras"}),
         (NEUTRAL + "environ['TF_USE_LEGACY_KERAS'] = '1'", "2023-01-01", set()),
     ],

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provisioner.errors import ProvisionError
-from provisioner.project.editing import with_table
+from provisioner.project.editing import as_saved_in, with_table
 from provisioner.project.manifest import read_manifest
-from provisioner.project.request import SOURCES, Request
+from provisioner.project.request import SOURCES, Request, place_in_list
 from provisioner.system.urls import redact
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
@@ -46,9 +46,10 @@ def test_numbers_without_quotes_keep_their_zeros(path):
 def test_an_edit_touches_only_its_own_key_and_keeps_line_endings(path):
     text = MANIFEST.replace("\n", "\r\n")
     old = read(path, text)["other"].to_table()
-    edited = with_table(path, "other", old, old | {"requirements": ["pandas", "tqdm"]})
+    edited = with_table(MANIFEST, "other", old, old | {"requirements": ["pandas", "tqdm"]})
+    one_a_line = '[\r\n    "pandas",\r\n    "tqdm",\r\n]'
 
-    assert edited == text.replace('["pandas"]', '["pandas", "tqdm"]')
+    assert as_saved_in(path, edited).decode() == text.replace('["pandas"]', one_a_line)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ requests = st.dictionaries(
         sources=st.just(sources),
         platforms=st.just(tuple(sorted(sources))),
         requirements=st.lists(names | st.just('./José\'s "lib"'), unique=True)
-        .map(sorted)
+        .map(lambda items: sorted(items, key=place_in_list))
         .map(tuple),
     )
 )
@@ -98,7 +99,7 @@ def test_what_is_written_is_read_back(path, name, first, second):
     path.write_text(MANIFEST)
     old = {}
     for request in (first, second):
-        found = read(path, with_table(path, f"x{name}", old, request.to_table()))
+        found = read(path, with_table(path.read_text("utf-8"), f"x{name}", old, request.to_table()))
         old = found[f"x{name}"].to_table()
 
         assert found[f"x{name}"] == request

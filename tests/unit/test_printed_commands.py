@@ -10,7 +10,7 @@ import typer
 
 from provisioner.catalog.releases import releases
 from provisioner.cli import arguments
-from provisioner.cli.main import build_app
+from provisioner.cli.app import build_app
 from provisioner.explain import cures
 from provisioner.explain.advice import finding_for
 from provisioner.explain.clues import Clues

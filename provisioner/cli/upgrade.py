@@ -1,0 +1,33 @@
+"""`provision upgrade`."""
+
+from typing import Annotated
+
+from provisioner.cli import arguments
+from provisioner.cli.arguments import JsonFlag, NameOption, Words, option
+from provisioner.cli.output import reporter
+from provisioner.cli.results import emit_result
+from provisioner.commands import upgrade as command
+from provisioner.project.project import Project
+from provisioner.project.request import Request
+
+
+def upgrade(
+    tf: Annotated[str, option("The release to move to: 2.10, 2.10.1 or latest.", "VERSION")],
+    python: Annotated[str, option("Default: the same, if that release has it.", "VERSION")] = "",
+    name: NameOption = "",
+    with_: Annotated[
+        Words, option("Add or change this requirement too; repeatable.", "--with", "REQ")
+    ] = None,
+    source: arguments.SourceOption = None,
+    no_install: arguments.NoInstallFlag = False,
+    gpu: arguments.GpuOption = "",
+    as_json: JsonFlag = False,
+) -> None:
+    typed = Request(
+        tf.strip(),
+        arguments.python(python),
+        arguments.sources(source),
+        requirements=arguments.requirements(with_, Project.find().root),
+    )
+    host = arguments.host(gpu, "")
+    emit_result(as_json, command.upgrade(name, typed, host, reporter, installing=not no_install))

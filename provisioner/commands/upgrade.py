@@ -1,0 +1,118 @@
+"""`upgrade`: an environment moves to another release, and keeps its requirements."""
+
+import os
+from dataclasses import replace
+
+from provisioner.advice import Advice, typed_again
+from provisioner.catalog import stacks
+from provisioner.catalog.releases import Release
+from provisioner.commands import kernel
+from provisioner.commands.create import summary
+from provisioner.commands.definition import Definition, lock_plans, read_definition
+from provisioner.commands.environment import install_and_save, install_environment, save
+from provisioner.commands.result import EnvironmentResult
+from provisioner.commands.workspace import exclusive
+from provisioner.cuda.check import check_environment
+from provisioner.errors import ProvisionError
+from provisioner.install import bytecode, provenance
+from provisioner.install.installer import InstallOptions
+from provisioner.install.state import read_state
+from provisioner.locking.lockfile import render_lock
+from provisioner.locking.model import LockOptions
+from provisioner.planning.conflicts import CapCrossed
+from provisioner.planning.plan import Plan, make_plan, plans_by_python
+from provisioner.planning.release_choice import known_release
+from provisioner.planning.way_advice import on_release
+from provisioner.project.project import Project
+from provisioner.project.request import Request, default_name
+from provisioner.project.requirements import merged
+from provisioner.project.saving import rename
+from provisioner.reporting import Reporter
+from provisioner.system.files import move
+from provisioner.system.host import Host
+
+
+def upgrade(
+    name: str, typed: Request, host: Host, reporter: Reporter, *, installing: bool
+) -> EnvironmentResult:
+    """It changes under its old name first, so that a failure leaves all as it was."""
+    with exclusive(reporter) as project:
+        stored = read_definition(project, name := project.pick(name))
+        old = known_release(stored.lock.tensorflow if stored.lock else stored.request.tensorflow)
+        plan = _plan(_moved(stored.request, typed, old), host)
+        new_name = default_name(plan.release.minor) if name == default_name(old.minor) else name
+        _require_free(project, name, new_name)
+        reporter.warn(*plan.notices)
+        reporter.say(summary(new_name, plan))
+        locked = lock_plans(stored, plans_by_python(plan, host), LockOptions(), reporter)
+        if installing and host.platform in plan.targets:
+            with install_environment(locked, InstallOptions(), reporter) as installed:
+                check_environment(locked.prefix, plan.release, host.platform, installed.toolkit)
+            result = save(locked, reporter, installed)
+        else:
+            result = save(locked, reporter)
+        return result if new_name == name else _renamed(result, locked, new_name, reporter)
+
+
+def _moved(request: Request, typed: Request, old: Release) -> Request:
+    new, moved = known_release(typed.tensorflow), on_release(request, typed.tensorflow)
+
+    def still_serves(source: str) -> bool:
+        """The old release's usual source was no choice of the user's."""
+        if source in ("none", "system"):
+            return source == "none" or old.cuda == new.cuda
+        return source in stacks.sources(new) and source not in stacks.automatic_sources(old)[:1]
+
+    sources = {p: source for p, source in request.sources.items() if still_serves(source)}
+    return replace(
+        moved,
+        python=typed.python or moved.python,
+        sources=sources | typed.sources,
+        requirements=merged(request.requirements, typed.requirements),
+        builds=request.builds if old.minor == new.minor else {},
+        compat=request.compat if new.minor.startswith("2.") else "",
+        mend_kernels=False,
+    )
+
+
+def _plan(request: Request, host: Host) -> Plan:
+    try:
+        return make_plan(request, host, fit_cards=True)
+    except CapCrossed as error:
+        error.advice = [Advice("To let its version move:", typed_again("--with", error.package))]
+        raise
+    except ProvisionError as error:
+        if error.code == "windows-native-unsupported":
+            fix = Advice("Or move this one, for the CPU:", typed_again("--source", "win-64=none"))
+            error.advice.append(fix)
+        raise
+
+
+def _require_free(project: Project, old: str, new: str) -> None:
+    places = [project.lock_path(new), project.prefix(new)]
+    if old != new and (new in project.requests or any(map(os.path.lexists, places))):
+        message = f"{old} would become {new}, and this project has one of that name."
+        if new in project.requests:
+            fix = Advice("To remove that first:", project.command("delete", new, "--forget"))
+        else:
+            fix = Advice(f"Move {next(filter(os.path.lexists, places))} away first.")
+        raise ProvisionError("name-taken", message, fix)
+
+
+def _renamed(
+    result: EnvironmentResult, locked: Definition, name: str, reporter: Reporter
+) -> EnvironmentResult:
+    assert locked.lock
+    rename(Project(locked.project.root), locked.name, name, render_lock(locked.lock, name))
+    project = Project(locked.project.root)
+    if read_state(locked.prefix) and locked.prefix != project.prefix(name):
+        bytecode.stop(locked.prefix)
+        move(locked.prefix, project.prefix(name))  # with the user's own files and packages
+        provenance.forget(str(locked.prefix))
+    reporter.say(f"{locked.name} is now {name}, and its lock {project.lock_path(name).name}")
+    if result.prefix:  # its scripts hold the old name and path
+        install_and_save(read_definition(project, name), InstallOptions(), reporter)
+    kernel.rename(project, locked.name, name)
+    return replace(
+        result, project=project, name=name, prefix=result.prefix and project.prefix(name)
+    )
