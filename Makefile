@@ -31,7 +31,7 @@ test-windows: $(READY)
 	$(BIN)/pytest -q -m wine
 
 test-slow: $(READY)
-	tools/system-packages linux wine arm
+	tools/system-packages linux wine arm slurm
 	$(BIN)/pytest -q -m slow
 
 # CASES narrows them, as in: make matrix CASES="'linux-64_2.4_*'"

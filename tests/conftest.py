@@ -58,4 +58,8 @@ def shared_project(tmp_path_factory, isolated):
 @pytest.fixture(scope="session")
 def real_variables():
     """For the real registries. The cache is kept, since filling it takes minutes."""
-    return {"PROVISION_CACHE_DIR": work_folder() / "cache", "PROVISION_ENVS_DIR": None}
+    return {
+        "PROVISION_CACHE_DIR": work_folder() / "cache",
+        "PROVISION_ENVS_DIR": None,
+        "PROVISION_COMPILE_BYTECODE": "0",  # it would take a core from the next test
+    }

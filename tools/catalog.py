@@ -16,7 +16,7 @@ from packaging.version import Version
 from provisioner.catalog.builds import Build
 from provisioner.catalog.releases import Release, minor_of, releases, version_key
 from provisioner.engines.http import download
-from provisioner.engines.uv_resolving import default_index
+from provisioner.engines.uv import default_index
 from provisioner.system.cache import scratch_folder
 from tools.wheel_facts import platform_of, read_wheel
 

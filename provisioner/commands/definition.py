@@ -6,7 +6,7 @@ from pathlib import Path
 from provisioner.advice import Advice
 from provisioner.catalog.builds import DISTRIBUTIONS
 from provisioner.errors import Notice, ProvisionError
-from provisioner.locking.lockfile import parse_lock, preload_writer, read_lock, render_lock
+from provisioner.locking.lockfile import lock_schema, parse_lock, read_lock, render_lock
 from provisioner.locking.model import Lock, LockOptions, Package, PlatformLock
 from provisioner.planning.plan import Plan, make_plan
 from provisioner.project.project import Local, Project
@@ -114,7 +114,7 @@ def lock_plans(
 
     reporter.say(f"Locking {old.name} for {' and '.join(plans[0].targets)}")
     require_no_link(old.lock_path)
-    writer_loaded = in_background(preload_writer)
+    in_background(lock_schema)  # it loads while the solvers wait for the network
     previous = old.lock and old.lock.stale_where_damaged(old.request)
     root = old.project.root
     plan, lock, notices = lock_with_one_cuda(
@@ -131,7 +131,6 @@ def lock_plans(
     }
     lock = replace(lock, platforms=built)
     builds = {platform: each.build for platform, each in built.items() if each.build}
-    writer_loaded()
     text, changes = render_lock(lock, old.name), _differences(old.lock, lock) if old.lock else []
     if plan.request.requirements:  # their paths and addresses are the user's text
         parse_lock(text, old.lock_path.name)

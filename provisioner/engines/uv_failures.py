@@ -12,7 +12,7 @@ _NOISE = re.compile(r"\s*(Using |Download(ing|ed) |Resolved |Buil(ding|t) |warni
 _FAILURES: tuple[tuple[str, str, str, Advice | str], ...] = (
     (r"No space left|os error (28|112|122)\b", "disk-full", "The disk is full",
      Advice("Free some space (`{command}` may help) and run the command again.",
-            provision("cache", "clean"))),
+            provision("cache", "prune"))),
     (r"Hash mismatch|Bad CRC", "hash-mismatch",
      "A file differs from the one in the lock, and wasn't used", MISMATCH_FIX),
     (r"401 Unauthorized|403 Forbidden|valid authentication", "not-authorised",
@@ -43,6 +43,7 @@ class UvFailure(ProvisionError):
         # Each is a package's name, or "".
         unbuilt = self._find(r"Failed to (?:download and )?build `([\w.-]+)==")
         self.unbuilt = unbuilt if code == "build-failed" else ""
+        self.unbuilt_version = self._find(r"Failed to (?:download and )?build `[\w.-]+==([^`]+)`")
         # The address of a wheel that broke off while uv read its requirements.
         unread = self._find(r"Failed to read metadata: `?(http\S+\.whl)")
         self.unread = unread if code == "network" else ""

@@ -20,6 +20,7 @@ from provisioner.importers.python_choice import (
     nearest_python_with_wheel,
     stated_python,
 )
+from provisioner.importers.rules import is_listed
 from provisioner.importers.tensorflow_choice import TensorFlowChoice, choose_tensorflow
 from provisioner.importers.translation import PackageTranslator
 from provisioner.importers.versions import known_pythons, overlap
@@ -92,13 +93,18 @@ def import_project(
         len(code.main),
         frozenset(name for facts in code.main.values() for name in facts.api_names),
         names.fitting(releases()),
-        frozenset(e.conda or e.name for e in entries if e.guessed or (e.conda and e.exported)),
+        frozenset(e.conda or e.name for e in entries if e.guessed or _may_be_condas(e)),
         sorted(
             left_out - code_packages.pypi_names(listing.entries) - {e.name for e in listing.entries}
         ),
         choice.candidates[-1] if choice.candidates else None,
         listing.source if code.main and is_package(listing.source) and not is_installed else None,
     )
+
+
+def _may_be_condas(entry: Entry) -> bool:
+    """`pip freeze` in a conda environment also lists what conda put there and PyPI never had."""
+    return entry.exported and (bool(entry.conda) or is_listed(entry.name, "only-in-conda"))
 
 
 def _release_python_and_date(

@@ -43,7 +43,7 @@ def prune_cache(here: Project, say: Callable[[str], None]) -> Pruned:
         wheels = [*_unused_wheels(cache, environments)]
         # Notes before what they vouch for, so that an interruption leaves none that is false.
         names = used | {sha[:16] for sha in used}
-        notes = [path for path in cache.glob("wheels/*") if path.name not in names]
+        notes = [path for path in cache.glob("wheels/*") if path.stem not in names]
         notes += map(package_cache.stamp_beside, conda)
         notes += pointers_to(wheels, cache)
         freed += sum(map(remove_counting, [*notes, *conda, *wheels]))

@@ -1,6 +1,8 @@
 """The lock as a file, in conda-lock's format v1."""
 
 import re
+import sys
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from provisioner.project.conflicts import has_conflicts, unmerged
 from provisioner.project.project import MANIFEST_NAME
 from provisioner.project.request import SOURCES
 from provisioner.system.files import read_text
+from provisioner.system.processes import once
 from provisioner.system.yamlfile import parse_yaml, render_yaml
 
 FORMAT_VERSION = 1
@@ -114,14 +117,18 @@ def _checked(value: str, pattern: str, what: str) -> str:
     return value
 
 
-def preload_writer() -> None:
-    """conda-lock takes most of a second to import, which can pass while the solvers work."""
-    import conda_lock.lockfile.v1.models  # noqa: F401
+@once
+def lock_schema() -> Any:
+    """conda-lock's model of the file. Its packages' own modules would load all of its commands."""
+    for name in ("conda_lock", "conda_lock.lockfile"):
+        if name not in sys.modules and (spec := find_spec(name)):
+            sys.modules[name] = module_from_spec(spec)
+    from conda_lock.lockfile.v1.models import Lockfile
+
+    return Lockfile
 
 
 def render_lock(lock: Lock, name: str) -> str:
-    from conda_lock.lockfile.v1.models import Lockfile
-
     ours = {"provision": str(FORMAT_VERSION), "tensorflow": lock.tensorflow}
     entries = []
     for platform, locked in sorted(lock.platforms.items()):
@@ -146,7 +153,9 @@ def render_lock(lock: Lock, name: str) -> str:
         "sources": [MANIFEST_NAME],
         "custom_metadata": ours,
     }
-    validated = Lockfile.model_validate({"version": 1, "metadata": metadata, "package": entries})
+    validated = lock_schema().model_validate(
+        {"version": 1, "metadata": metadata, "package": entries}
+    )
     header = _HEADER.format(manifest=MANIFEST_NAME, name=name)
     return header + render_yaml(validated.dict_for_output())
 

@@ -11,6 +11,7 @@ from provisioner.engines import uv_resolving
 from provisioner.engines.uv_failures import UvFailure
 from provisioner.engines.uv_resolving import NO_DATE, Problem
 
+_MOST_REFUSED = 6
 Pins = dict[str, list[str]]  # each pin, with the packages that need it
 
 
@@ -30,6 +31,7 @@ class VersionChooser:
         self.newer: dict[str, str] = {}  # the versions that had to be newer than the date
         self._undated: set[str] = set()
         self._unbuilt: set[str] = set()  # those of them that have no wheel of the time
+        self._refused: list[str] = []  # leaves out the versions that didn't build
         # Bounds that the packages should have declared. One that can't be met is let go.
         self._advisable = [n + bound for n, bound in companions.add_on_ceilings(minor).items()]
         self._let_go: set[str] = set()
@@ -52,7 +54,7 @@ class VersionChooser:
         advisable = [bound for bound in self._advisable if bound not in self._let_go]
         problem = replace(
             problem,
-            constraints=[*problem.constraints, *advisable],
+            constraints=[*problem.constraints, *advisable, *self._refused],
             wheels_only=self.wheels_only,
             dates=problem.dates | dict.fromkeys(undated, NO_DATE),
         )
@@ -72,8 +74,21 @@ class VersionChooser:
                 elif failure.code != "unsolvable":
                     raise
                 elif not self._give_way(failure):
-                    is_cause = unbuilt and failure.mentions(unbuilt.unbuilt)
-                    raise (unbuilt if unbuilt and is_cause else failure) from None
+                    if not (unbuilt and failure.mentions(unbuilt.unbuilt)):
+                        raise
+                    return self._from_an_earlier_source(unbuilt, undated)
+
+    def _from_an_earlier_source(self, failure: UvFailure, undated: set[str]) -> Pins:
+        """For a package with no wheel at all: today's tools refuse some versions' setup.py."""
+        name = failure.unbuilt
+        if self.problem.as_of and len(self._refused) < _MOST_REFUSED:
+            self._refused.append(f"{name}!={failure.unbuilt_version}")
+            self.wheels_only.discard(name)
+            self._undated.discard(name)
+            self._unbuilt.discard(name)
+            with suppress(UvFailure):
+                return self._around_obstacles(undated)
+        raise failure from None
 
     def _look_later_for_wheel(self, name: str) -> None:
         """Or uv would take what needs it back by years, to a version that does without."""

@@ -9,6 +9,7 @@ from provisioner.errors import ProvisionError
 from provisioner.system.files import read_text
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _MAX_DEPTH = 50
 _MAX_NODES = 1_000_000
 
@@ -55,4 +56,4 @@ def _refuse_explosions(text: str) -> None:
 
 
 def render_yaml(data: object) -> str:
-    return yaml.safe_dump(data, sort_keys=False, width=1000)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=1000)

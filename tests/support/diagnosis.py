@@ -10,13 +10,22 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from tests.support.cli import run
-from tests.support.work import cached, install_conda
+from tests.support.exporting import conda_forge_programs
+from tests.support.work import cached, install_conda, work_folder
 
 
 def conda_forge_python(minor, subdir="linux-64"):
     spec = f"python {minor}.*"
     prefix = cached(f"python-{minor}-{subdir}", spec, lambda p: install_conda(p, subdir, spec))
     return prefix / ("python.exe" if subdir == "win-64" else "bin/python")
+
+
+def with_micromamba(prefix, subdir, *specs):
+    command = [conda_forge_programs("micromamba") / "micromamba", "create", "--yes", "--no-rc"]
+    command += ["--prefix", prefix, "--platform", subdir, "--channel", "conda-forge", "--no-pyc"]
+    variables = {"MAMBA_ROOT_PREFIX": work_folder() / "mamba", "CONDA_OVERRIDE_WIN": "10"}
+    result = run([*command, *specs], env=variables)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 class Theirs:

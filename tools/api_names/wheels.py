@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import urljoin
 
-from provisioner.engines.uv_resolving import default_index
+from provisioner.engines.uv import default_index
 from provisioner.system.processes import once
 
 Sources = dict[str, Callable[[], bytes]]  # by path in the distribution

@@ -37,7 +37,8 @@ def create(source: Path, project: Path) -> Result:
     done = subprocess.run(
         [*command, "--source", "none", "--force", "--json"],
         cwd=project,
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])},
+        env=os.environ
+        | {"PYTHONPATH": str(Path(__file__).parents[2]), "PROVISION_COMPILE_BYTECODE": "0"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
