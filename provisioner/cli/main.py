@@ -1,6 +1,7 @@
 """The entry point, and the one error boundary."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -24,6 +25,7 @@ def _terminate(*_: object) -> NoReturn:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # loading modules makes many objects and no garbage
     forgive_closed_streams()
     signal.signal(signal.SIGTERM, _terminate)
     try:

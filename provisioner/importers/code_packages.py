@@ -10,7 +10,6 @@ from packaging.utils import canonicalize_name
 from provisioner.catalog.api_names import keras_series
 from provisioner.catalog.conda_names import is_something_else, pypi_name
 from provisioner.catalog.modules import comes_with_python, distributions_of, module_is
-from provisioner.catalog.releases import version_key
 from provisioner.importers.code import ProjectCode
 from provisioner.importers.code_releases import keras_evidence
 from provisioner.importers.listing import Entry, Listing, some_of
@@ -87,9 +86,10 @@ def add_companions(code: ProjectCode, listing: Listing, minor: str) -> None:
         path, best = next(iter(evidence.demands)), evidence.fitting(separate)[-1]
         _require(listing, Requirement("keras"), path, f"{code.shown(path)} imports keras")
         if best != separate[-1]:
-            major, following = version_key(separate[separate.index(best) + 1])
-            reason = f"later ones lack {evidence.lack(f'{major}.{following}')}"
-            _require(listing, Requirement(f"keras>={best},<{major}.{following}"), path, reason)
+            reason = f"later ones lack {evidence.lack(separate[separate.index(best) + 1])}"
+            # Up to the version that the table was read from: patches of Keras drop names too.
+            versions = f">={best},<={keras_series()[best].version}"
+            _require(listing, Requirement(f"keras{versions}"), path, reason)
 
 
 def _require(listing: Listing, need: Requirement, path: Path, reason: str) -> None:

@@ -62,13 +62,15 @@ def read_source(text: str) -> SourceFacts:
     used |= _names_used(certain, aliases)
     facts.api_names = {name for name in used if name.partition(".")[0] in _API_ROOTS}
     within = {".".join(name.split(".")[:end]) for name in used for end in range(1, 6)}
-    is_keras = "keras" in text or "KERAS" in text
+    words = {
+        word for word in {sign.beside for sign in signs()} if word in text or word.upper() in text
+    }
     facts.signs = [
         sign
         for sign in signs()
         if not within.isdisjoint(sign.names.split())
-        or (is_keras and sign.code and re.search(sign.code, certain))
-        or (is_keras and sign.text and re.search(sign.text, text))
+        or (sign.beside in words and sign.code and re.search(sign.code, certain))
+        or (sign.beside in words and sign.text and re.search(sign.text, text))
     ]
     return facts
 

@@ -17,6 +17,13 @@ from provisioner.project.requirements import conda_name_of
 BASE_CHANNEL = "conda-forge"
 
 
+class CondaClash(ProvisionError):
+    def __init__(self, account: str, message: str, fix: str) -> None:
+        super().__init__("unsolvable", message, fix)
+        # Those that the solver found no way to install, whatever else is asked for.
+        self.names = set(re.findall(r"^\W*(\S+) [^\n]*cannot be installed because", account, re.M))
+
+
 def channel_names(plan: Plan) -> list[str]:
     named = [spec.channel for spec in plan.request.conda_requirements if spec.channel]
     return list(dict.fromkeys([BASE_CHANNEL, *plan.request.channels, *named]))
@@ -130,10 +137,12 @@ class CondaSolver:
 
     def _conflict(self, conflict: conda.Unsolvable) -> ProvisionError:
         request = self.plan.request
-        asked = ", ".join(request.conda_requirements) or "NVIDIA's libraries"
+        asked = ", ".join(request.conda_requirements) or (
+            "NVIDIA's libraries" if self.target.source == "conda" else "pip"
+        )
         account = [f"  {line[:160]}" for line in str(conflict).splitlines()[:14]]
-        return ProvisionError(
-            "unsolvable",
+        return CondaClash(
+            str(conflict),
             f"conda can't supply {asked} together with Python {request.python} and TensorFlow "
             f"{self.plan.tensorflow} on {self.target.platform}:\n" + "\n".join(account),
             "Loosen the version, take the package from PyPI instead, or choose another --python.",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from provisioner.advice import Advice, own_arguments, provision, typed_again
 from provisioner.errors import Notice, ProvisionError
+from provisioner.locking.conda_side import CondaClash
 from provisioner.locking.locker import COMPILER_NEEDED, make_lock
 from provisioner.locking.loosening import Loosened, Loosener, changed
 from provisioner.locking.model import Lock, LockOptions
@@ -68,8 +69,8 @@ def _attempts(
         notices = list(map(_notice, found))
         if found:
             yield plan, notices
-        for fewer, notice in _with_less_from_conda(plan, options) if failures else ():
-            yield fewer, [*notices, notice]
+        for fewer, more in _with_less_from_conda(plan, options, failures) if failures else ():
+            yield fewer, notices + more
 
 
 def _notice(change: Loosened) -> Notice:
@@ -78,19 +79,33 @@ def _notice(change: Loosened) -> Notice:
     return Notice("requirement-dropped", f"{change.old} was left out: {change.clash}.")
 
 
-def _with_less_from_conda(plan: Plan, options: LockOptions) -> Iterator[tuple[Plan, Notice]]:
-    asked = plan.request.conda_requirements
+def _with_less_from_conda(
+    plan: Plan, options: LockOptions, failures: list[ProvisionError]
+) -> Iterator[tuple[Plan, list[Notice]]]:
+    """`failures` grows by one for each of these that fails."""
+    asked = list(plan.request.conda_requirements)
     reason = "conda can't supply what the project lists together with the rest"
+    notices = []
+
+    def fewer(specs: list[CondaSpec], notice: Notice) -> tuple[Plan, list[Notice]]:
+        notices.append(notice)
+        request = replace(plan.request, conda_requirements=tuple(specs))
+        return replace(plan, request=request), [*notices]
+
     if pinned := [spec for spec in asked if spec.name in options.movable and spec.versions]:
-        asked = tuple(CondaSpec(spec.name) if spec in pinned else spec for spec in asked)
-        notice = Notice(
-            "pin-changed", f"The versions of {', '.join(pinned)} were let go: {reason}."
-        )
-        yield replace(plan, request=replace(plan.request, conda_requirements=asked)), notice
-    if dropped := [spec.name for spec in asked if spec.name in options.droppable]:
-        asked = tuple(spec for spec in asked if spec.name not in dropped)
-        notice = Notice("requirement-dropped", f"Left out {', '.join(dropped)}: {reason}.")
-        yield replace(plan, request=replace(plan.request, conda_requirements=asked)), notice
+        asked = [CondaSpec(spec.name) if spec in pinned else spec for spec in asked]
+        message = f"The versions of {', '.join(pinned)} were let go: {reason}."
+        yield fewer(asked, Notice("pin-changed", message))
+    # First what nobody typed into a list, and then what the solver names.
+    for names in (lambda: options.droppable, lambda: _blamed(failures[-1]) & options.movable):
+        if dropped := [spec.name for spec in asked if spec.name in names()]:
+            asked = [spec for spec in asked if spec.name not in dropped]
+            message = f"Left out {', '.join(dropped)}: {reason}."
+            yield fewer(asked, Notice("requirement-dropped", message))
+
+
+def _blamed(failure: ProvisionError) -> set[str]:
+    return failure.names if isinstance(failure, CondaClash) else set()
 
 
 def _ways_out(plan: Plan, root: Path, options: LockOptions, clash: Clash) -> list[Advice]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from provisioner.advice import Advice
 from provisioner.catalog.caps import capped_packages
-from provisioner.catalog.releases import minor_of
+from provisioner.catalog.releases import minor_of, releases
 from provisioner.planning.release_spec import newest_meant, parse_release_spec
 from provisioner.planning.ways import Way
 from provisioner.project.request import Request
@@ -49,7 +49,10 @@ def taking(request: Request, way: Way, platform: str) -> Request:
     if stays:
         return taken
     taken = replace(taken, requirements=tuple(dict.fromkeys(map(_loosened, request.requirements))))
-    return on_release(replace(taken, python="") if way.build else taken, way.minor)
+    if way.build:  # another vendor's is made from the last patch, for Pythons of its own
+        last = max(patch.date for patch in releases()[way.minor].patches).isoformat()
+        taken = replace(taken, python="", as_of=taken.as_of and max(taken.as_of, last))
+    return on_release(taken, way.minor)
 
 
 def on_release(request: Request, tensorflow: str) -> Request:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from provisioner.errors import ProvisionError
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     import packaging.requirements
 
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
+# Valid for certain, so that `run` needn't load the parser, which would take a third of its time.
+_BOUND = r"(?:[<>]=?|[=!]=)[0-9]+(?:\.[0-9]+)*"
+_PLAIN = re.compile(rf"(?P<name>{_NAME.pattern})(?:{_BOUND}(?:,{_BOUND})*)?")
 _FOLDER = re.compile(
     r"(?P<editable>(?:-e|--editable) +)?(?P<path>\..*?)(?P<extras>(?<! )\[[\w, .-]*\])?"
 )
@@ -29,9 +33,15 @@ class Requirement(str):
         require_plain(text, "requirement", is_folder=bool(folder))
         editable, self.folder, self.extras = folder.groups("") if folder else ("", "", "")
         self.editable = bool(editable)
-        self.parsed = None if folder or re.fullmatch(r"git\+\S+", text) else _parse(text)
+        plain = _PLAIN.fullmatch(text)
+        self._is_pep_508 = not (folder or re.fullmatch(r"git\+\S+", text))
+        named = plain["name"] if plain else self.parsed and self.parsed.name
         # The text itself where only a build can tell the name.
-        self.name = canonical(self.parsed.name) if self.parsed else self.folder or text
+        self.name = canonical(named) if named else self.folder or text
+
+    @cached_property
+    def parsed(self) -> "packaging.requirements.Requirement | None":
+        return _parse(self) if self._is_pep_508 else None
 
     def applies(self, marker_values: dict[str, str]) -> bool:
         marker = self.parsed and self.parsed.marker

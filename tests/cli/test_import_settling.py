@@ -13,6 +13,7 @@ from tests.support.repositories import write_files
 
 # Each version's day of upload. Every other file's is 2020-01-01.
 UPLOADS = {"steady-2.0": "2023-01-01", "young-1.0": "2022-01-01", "young-2.0": "2023-01-01"}
+UPLOADS["opener-2.0"] = "2022-01-01"
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +26,14 @@ def index(registry, tmp_path_factory):
         build_wheel(own.index, name, "1.0", {}, ["base>=2"])
         build_wheel(own.index, name, "0.1", {}, ["base"])
     build_sdist(own.index, "mpi4py", "3.0", {"setup.py": "raise SystemExit('no mpicc')"})
+    refused = {"setup.py": "raise SystemExit('invalid specifier')"}
+    build_sdist(own.index, "opener", "1.0", refused)
+    build_wheel(own.index, "opener", "2.0", {})
+    build_wheel(own.index, "topics", "0.1", {})
+    build_wheel(own.index, "topics", "3.0", {}, ["opener"])
+    build_sdist(own.index, "games", "1.0", {"games.py": ""})
+    build_sdist(own.index, "games", "1.1", refused)
+    build_conda_package(own.channel, "physics", "1.0", {}, ["python >=3.12"])
     build_conda_package(own.channel, "mpi4py", "3.0", {}, ["python"])
     own.reindex()
     for page in own.index.glob("*/index.html"):
@@ -104,3 +113,18 @@ def test_an_index_without_dates_is_used_as_it_is(folder):
 
     assert [warning["code"] for warning in result["warnings"]] == ["date-ignored"]
     assert locked(folder)["leaf"] == "2.0"
+
+
+def test_a_source_that_does_not_build_gives_way_to_a_later_wheel_or_an_earlier_source(project):
+    create(project, "topics\ngames", date="2021-06-01")
+
+    assert locked(project).items() >= {"topics": "3.0", "opener": "2.0", "games": "1.0"}.items()
+
+
+def test_a_conda_package_with_no_build_for_the_python_is_left_out(project):
+    listed = "dependencies: [python=3.8, physics, native-tool, pip: [tensorflow==2.4.1]]"
+    write_files(project.path, {"environment.yml": listed})
+    result = project.json("create", "--from", ".", "--source=none", "--no-install")
+
+    assert result["conda_requirements"] == ["native-tool"]
+    assert "Left out physics" in result["warnings"][-1]["message"]

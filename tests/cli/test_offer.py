@@ -8,6 +8,7 @@ import pytest
 from provisioner.catalog.releases import releases
 from tests.support.packages import build_wheel, index_wheels
 from tests.support.registry import TENSORFLOW
+from tests.support.repositories import write_files
 
 
 def follow(folder, way):
@@ -95,3 +96,12 @@ def test_nvidias_build_comes_from_its_own_index_and_stands_for_tensorflow(
     assert "unverified" in said
     assert {"nvidia-tensorflow==1.15.5+nv22.12", "leaf==2.0", "tensorflow==1.15.5"} <= set(frozen)
     assert folder.evaluate(markers, name="tf-1.15") == "{1}"
+
+
+def test_code_dated_before_1_15_is_offered_nvidias_build(folder):
+    code = "import tensorflow as tf\ntf.contrib.opt.ScipyOptimizerInterface\n"
+    write_files(folder.path, {"main.py": code}, "2019-03-01")
+    plan = folder.json("create", "--from", ".", "--gpu", "RTX 4090", "--dry-run")
+
+    assert [way["kind"] for way in plan["ways"]] == ["nvidia", "cpu"]
+    assert folder.json(*shlex.split(plan["ways"][0]["command"])[1:], "--dry-run")["python"] == "3.8"

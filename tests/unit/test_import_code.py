@@ -204,7 +204,7 @@ def test_which_tensorflow(tmp_path, files, tensorflow, warning):
     [
         (SESSION + "import scipy.misc as m\nm.imread", None, {"scipy<1.3", "pillow"}),
         ("import keras\nkeras.models.load_model('a.h5')", "2019-05-01", {"keras", "h5py"}),
-        ("from keras.layers import Merge", None, {"keras<2.2,>=2.1"}),
+        ("from keras.layers import Merge", None, {"keras<=2.1.6,>=2.1"}),
         (NEUTRAL + "environ['TF_USE_LEGACY_KERAS'] = '1'", "2025-11-20", {"tf-keras"}),
         (NEUTRAL + "environ['TF_USE_LEGACY_KERAS'] = '1'", "2023-01-01", set()),
     ],
@@ -230,3 +230,28 @@ def test_what_is_past_a_limit_or_broken_is_reported_and_the_rest_is_read(tmp_pat
     assert imported.request.requirements == ()
     assert [change.subject for change in imported.changes] == ["b.py", "c.ipynb"]
     assert codes(imported) == ["project-partly-read"]
+
+
+def test_a_readmes_list_of_releases_is_a_range(tmp_path):
+    files = {
+        "main.py": "import tensorflow",
+        "README.md": "Tested with Tensorflow 2.9, 2.10 and 2.11.",
+    }
+    write_files(tmp_path, files)
+
+    assert (
+        import_project(tmp_path, tmp_path, platforms=("linux-64",)).request.tensorflow
+        == ">=2.9,<2.12"
+    )
+
+
+def test_of_files_that_name_different_releases_nvidias_is_read(tmp_path):
+    files = {
+        "requirements.txt": "tensorflow==2.11.1\ntqdm",
+        "requirements-gpu.txt": "tensorflow-gpu==2.10.0",
+    }
+    write_files(tmp_path, files)
+    imported = import_project(tmp_path, tmp_path, platforms=("linux-64",))
+
+    assert (imported.request.tensorflow, imported.request.requirements) == ("2.10.0", ())
+    assert "requirements.txt" in imported.notices[0].message

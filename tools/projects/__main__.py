@@ -1,6 +1,7 @@
 """Counts the projects that run after `provision create --from` alone. Linux, as root.
 
 python -m tools.projects repositories FOLDER [SET | OWNER/NAME]...   clones named OWNER+NAME
+python -m tools.projects cards FOLDER [SET | OWNER/NAME]...          the same, on an RTX 4090's way
 python -m tools.projects gists FOLDER [ID]...                        HG2.9K, unpacked
 
 Each line of output is one project's result, as JSON.
@@ -9,11 +10,13 @@ Each line of output is one project's result, as JSON.
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +36,18 @@ _WRONG_ENVIRONMENT = re.compile(
 
 
 def create(source: Path, project: Path) -> Result:
-    command = [sys.executable, "-m", "provisioner", "create", "--from", str(source)]
+    return provision(project, "create", "--from", str(source), "--source", "none", "--force")
+
+
+def create_for_card(source: Path, project: Path) -> Result:
+    """By the command of the first way that is offered."""
+    planned = provision(project, "create", "--from", str(source), "--gpu", "RTX 4090", "--dry-run")
+    return provision(project, *shlex.split(planned["ways"][0]["command"])[1:])
+
+
+def provision(project: Path, *arguments: str) -> Result:
     done = subprocess.run(
-        [*command, "--source", "none", "--force", "--json"],
+        [sys.executable, "-m", "provisioner", *arguments, "--json"],
         cwd=project,
         env=os.environ
         | {"PYTHONPATH": str(Path(__file__).parents[2]), "PROVISION_COMPILE_BYTECODE": "0"},
@@ -52,7 +64,9 @@ def python_of(created: Result) -> Path:
 
 def described(created: Result) -> Result:
     warnings = [f"{each['code']}: {each['message']}" for each in created.get("warnings", [])]
-    return {key: created.get(key) for key in ("tensorflow", "python", "error")} | {"said": warnings}
+    return {key: created.get(key) for key in ("tensorflow", "python", "compat", "error")} | {
+        "said": warnings
+    }
 
 
 def scratch_project() -> tempfile.TemporaryDirectory[str]:
@@ -61,7 +75,9 @@ def scratch_project() -> tempfile.TemporaryDirectory[str]:
     return scratch
 
 
-def repositories(folder: Path, chosen: list[str]) -> Iterator[Result]:
+def repositories(
+    folder: Path, chosen: list[str], make: Callable[[Path, Path], Result] = create
+) -> Iterator[Result]:
     sets = tomllib.loads(Path(__file__).with_name("repositories.toml").read_text("utf-8"))
     cases = {
         n: case
@@ -72,7 +88,7 @@ def repositories(folder: Path, chosen: list[str]) -> Iterator[Result]:
     for name, case in cases.items():
         clone = folder / name.replace("/", "+")
         with scratch_project() as project:
-            created = create(clone, Path(project))
+            created = make(clone, Path(project))
             result = {"name": name, "runs": False} | described(created)
             if "error" not in created:
                 ending = run_isolated(python_of(created), ["-c", case["program"]], clone, 120)
@@ -131,12 +147,16 @@ def _write_bytecode(python: Path) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    if len(arguments) < 2 or arguments[0] not in ("repositories", "gists"):
+    measures: dict[str, Callable[[Path, list[str]], Iterator[Result]]] = {
+        "repositories": repositories,
+        "cards": partial(repositories, make=create_for_card),
+        "gists": gists,
+    }
+    if len(arguments) < 2 or arguments[0] not in measures:
         print(__doc__, file=sys.stderr)
         return 2
-    measure = repositories if arguments[0] == "repositories" else gists
     outcomes = []
-    for result in measure(Path(arguments[1]).absolute(), arguments[2:]):
+    for result in measures[arguments[0]](Path(arguments[1]).absolute(), arguments[2:]):
         print(json.dumps(result), flush=True)
         outcomes.append(result["runs"])
     print(f"{sum(outcomes)} of {len(outcomes)} run.", file=sys.stderr)
