@@ -51,7 +51,8 @@ def test_an_array_of_tasks_shares_a_read_only_environment(project):
     script = f"""
         mkdir out started; source {shlex.quote(str(CLUSTER / "slurm.sh"))}
         for each in project "$PROVISION_CACHE_DIR"; do mount --bind -o ro "$each" "$each"; done
-        cd project; ! touch .provision/{NAME}/x; sbatch --wait job.sh
+        cd project; touch .provision/{NAME}/x && exit 1
+        sbatch --wait job.sh
     """
     cut_off(project, script)
 
@@ -70,6 +71,7 @@ def test_rays_workers_run_in_the_environment_with_the_hook(project):
     subprocess.run([python, "-m", "venv", "--without-pip", head], check=True)
     run([find_uv_bin(), "pip", "install", "--python", head, f"ray=={ray}"], check=True)
     script = f"""
+        export HOME=$PWD; head/bin/ray get-auth-token --generate > /dev/null
         head/bin/ray start --head --node-ip-address=192.0.2.1 --num-cpus=1 --num-gpus=1 \\
             --include-dashboard=false --disable-usage-stats --object-store-memory=100000000 >&2
         head/bin/python {shlex.join([str(CLUSTER / "on_ray.py"), str(python)])}

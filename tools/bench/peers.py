@@ -8,11 +8,13 @@ from uv import find_uv_bin
 
 from provisioner.locking.model import PlatformLock
 from tests.support.work import cached, install_conda
-from tools.bench.measure import Command, timed
+from tools.bench.measure import Command, Variables, timed
 
 
 class Peers:
-    def __init__(self, root: Path, locked: PlatformLock) -> None:
+    def __init__(
+        self, root: Path, locked: PlatformLock, variables: Variables | None = None
+    ) -> None:
         tools = ("pixi", "micromamba")
         self.bin: Path = (
             cached("peers", tools, lambda f: install_conda(f / "env", "linux-64", *tools))
@@ -30,11 +32,12 @@ class Peers:
             "UV_CACHE_DIR": root / "uv-cache",
             "XDG_CACHE_HOME": root / "other-cache",
             "WRAPT_INSTALL_EXTENSIONS": "false",
+            **(variables or {}),
         }
         root.mkdir(parents=True)
         # Otherwise pixi and conda-lock fetch a table of package names from a third host.
         (root / "map.json").write_text("{}")
-        self.pixi: Command = [self.bin / "pixi", "install"]
+        self.pixi = self.bin / "pixi"
 
     def pixi_cold(self) -> float:
         lines = ["[workspace]", 'channels = ["conda-forge"]', 'platforms = ["linux-64"]']
@@ -46,7 +49,7 @@ class Peers:
         ]
         lines += ["[pypi-dependencies]", *(f'"{p.name}" = "=={p.version}"' for p in self.pip)]
         (self.root / "pixi.toml").write_text("\n".join(lines))
-        return timed(self.pixi, self.root, self.env).seconds
+        return timed([self.pixi, "install"], self.root, self.env).seconds
 
     def micromamba_then_uv(self) -> float:
         prefix = self.root / "mamba-env"

@@ -1,0 +1,54 @@
+"""A proxy on this machine through which all downloads together get 100 Mbit/s."""
+
+import socket
+import socketserver
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+BYTES_PER_SECOND = 100e6 / 8
+_BURST = 0.05  # seconds of an idle link that may be caught up on
+
+
+class _Link:
+    def __init__(self) -> None:
+        self._free_at, self._lock = 0.0, threading.Lock()
+
+    def carry(self, size: int) -> None:
+        with self._lock:
+            start = max(self._free_at, time.monotonic() - _BURST)
+            self._free_at = end = start + size / BYTES_PER_SECOND
+        time.sleep(max(end - time.monotonic(), 0))
+
+
+def _forward(source: socket.socket, target: socket.socket, link: _Link | None = None) -> None:
+    with suppress(OSError):
+        while chunk := source.recv(1 << 17):
+            if link:
+                link.carry(len(chunk))
+            target.sendall(chunk)
+        target.shutdown(socket.SHUT_WR)
+
+
+@contextmanager
+def slow_link() -> Iterator[dict[str, str]]:
+    """The variables that send a program's HTTPS through it."""
+    link = _Link()
+
+    class Tunnel(socketserver.StreamRequestHandler):
+        def handle(self) -> None:
+            host, _, port = self.rfile.readline().split()[1].decode().rpartition(":")
+            while self.rfile.readline().strip():
+                pass
+            with socket.create_connection((host, int(port))) as server:
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                threading.Thread(target=_forward, args=(self.request, server), daemon=True).start()
+                _forward(server, self.request, link)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{proxy.server_address[1]}"
+        yield {"https_proxy": address, "HTTPS_PROXY": address}
+        proxy.shutdown()
