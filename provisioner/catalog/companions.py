@@ -29,6 +29,12 @@ def signs() -> list[Sign]:
     return [Sign(**{key.replace("-", "_"): value for key, value in row.items()}) for row in rows]
 
 
+@cache
+def usages() -> dict[str, Sign]:
+    """By label, the signs that rule releases out by how a name is used and not by the name."""
+    return {sign.label: sign for sign in signs() if sign.code and (sign.tensorflow or sign.keras)}
+
+
 def add_on_ceilings(minor: str) -> dict[str, str]:
     """The versions of each add-on that were made for the release or an older one."""
     return {

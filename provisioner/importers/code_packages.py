@@ -96,12 +96,16 @@ def _require(listing: Listing, need: Requirement, path: Path, reason: str) -> No
     """The project's own word on a package stands, if the two can't both be met."""
     same = [entry for entry in listing.entries if need.name in pypi_names([entry])]
     if not same:
-        _add(listing, Entry(need.name, str(need), path, need.specifier, guessed=True), reason)
+        _add(
+            listing,
+            Entry(need.name, str(need), path, need.specifier, needed=True, guessed=True),
+            reason,
+        )
     elif any(not overlap(intersect(same), need.specifier) or e.pinned for e in same):
         return
     elif need.specifier and not (intersect(same) and intersect(same).is_subset(need.specifier)):
         listing.report.change(need.name, f"held to {need.specifier}", reason)
-        held = replace(same[0], versions=same[0].versions & need.specifier)
+        held = replace(same[0], versions=same[0].versions & need.specifier, needed=True)
         listing.entries[listing.entries.index(same[0])] = held
 
 

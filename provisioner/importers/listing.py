@@ -38,6 +38,7 @@ class Entry:
     conda_version: str = ""  # in conda's syntax, with its operator
     exported: bool = False  # listed by a tool, with all else that was installed
     locked: bool = False  # from the project's own lock
+    needed: bool = False  # its versions follow from the code, so they hold with any TensorFlow
     guessed: bool = False  # from its code, a Dockerfile or a notebook, and not from a list
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from provisioner.catalog.companions import usages
 from provisioner.catalog.releases import Release, releases
 from provisioner.errors import Notice, ProvisionError
 from provisioner.importers import code_packages, release_of_the_time
@@ -37,7 +38,7 @@ class Imported:
     notices: list[Notice]
     evidence: dict[str, list[str]] = field(default_factory=dict)  # TensorFlow, Python, Date...
     code_files: int = 0
-    api_names: frozenset[str] = frozenset()  # the `tf.*` and `keras.*` names that the code uses
+    api_names: frozenset[str] = frozenset()  # its `tf.*` and `keras.*` names, and its usages
     runs_in: list[str] = field(default_factory=list)  # the releases that have them
     guessed: frozenset[str] = frozenset()  # the requirements that no list of the project's names
     unlisted: list[str] = field(default_factory=list)  # of `without`, those that it doesn't name
@@ -91,7 +92,7 @@ def import_project(
         [*report.notices],
         report.evidence,
         len(code.main),
-        frozenset(name for facts in code.main.values() for name in facts.api_names),
+        _names_and_usages(code, names),
         names.fitting(releases()),
         frozenset(e.conda or e.name for e in entries if e.guessed or _may_be_condas(e)),
         sorted(
@@ -100,6 +101,11 @@ def import_project(
         choice.candidates[-1] if choice.candidates else None,
         listing.source if code.main and is_package(listing.source) and not is_installed else None,
     )
+
+
+def _names_and_usages(code: ProjectCode, evidence: NameEvidence) -> frozenset[str]:
+    used = usages().keys() & {label for demands in evidence.demands.values() for label in demands}
+    return frozenset(name for facts in code.main.values() for name in facts.api_names) | used
 
 
 def _may_be_condas(entry: Entry) -> bool:

@@ -114,7 +114,7 @@ class PackageTranslator:
 
     def _loosen(self, entry: Entry) -> Entry:
         """Let go of the pins that TensorFlow's own requirements would contradict."""
-        if entry.locked:
+        if entry.locked or entry.needed:
             return entry
         if not overlap(entry.versions, ">=1000000") and (reason := self._reason_to_unpin(entry)):
             self.report.change(entry.written, "unpinned", reason)

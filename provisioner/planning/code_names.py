@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 
+from packaging.specifiers import SpecifierSet
+
 from provisioner.advice import Advice, typed_again
-from provisioner.catalog.api_names import has
+from provisioner.catalog.api_names import has, keras_series
+from provisioner.catalog.companions import usages
 from provisioner.catalog.compat import (
     CONTRIB,
     V1,
@@ -22,10 +25,17 @@ _REAL = ("tf.compat.", "tf.compiler.", "tf.core.", "tf.python.", "tf.tools.")
 
 def lacking(names: Iterable[str], original: str, minor: str, compat: str = "") -> list[str]:
     """A name that the code's own release lacks too is in a part that never ran."""
-    return sorted(n for n in names if has(n, original) and not _is_there(n, minor, compat))
+    return sorted(
+        n for n in names if _is_there(n, original, "") and not _is_there(n, minor, compat)
+    )
 
 
 def _is_there(name: str, minor: str, compat: str) -> bool:
+    if sign := usages().get(name):
+        minor = last_with_keras2() if compat and not own_keras2(minor) else minor
+        kerases = (series for series, row in keras_series().items() if minor in row.releases)
+        has_keras = any(SpecifierSet(sign.keras).filter(kerases))
+        return has_keras and minor in SpecifierSet(sign.tensorflow)
     if compat == V1 and f"{name}.".startswith(f"{CONTRIB}."):
         return any(has(s.replace("tensorflow.", "tf.", 1), minor) for s in sources_of(name))
     if compat and f"{name}.".startswith(("keras.", "tf.keras.")):

@@ -45,7 +45,7 @@ class View(ModuleType):
         names = {last for parent, _, last in below if parent == self.__name__}
         for source in self._sources:
             names.update(dir(_real(source)))
-        return sorted(name for name in names if hasattr(self, name))
+        return sorted(name for name in names - {"__all__"} if hasattr(self, name))
 
 
 def _served(name: str, inherited: "list[str]") -> object:

@@ -9,7 +9,7 @@ TENSORFLOW = {
     "tensorflow/__init__.py": "from tensorflow import compat\neager = True\n",
     "tensorflow/compat/__init__.py": "from tensorflow.compat import v1\n",
     "tensorflow/compat/v1/__init__.py": (
-        "import tensorflow\nSession = 'session'\n"
+        "import tensorflow\nSession = 'session'\n__all__ = ['Session']\n"
         "def disable_v2_behavior():\n    tensorflow.eager = False\n"
     ),
     "tensorflow/compat/v1/train.py": "Saver = 'saver'\n",

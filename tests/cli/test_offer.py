@@ -105,3 +105,14 @@ def test_code_dated_before_1_15_is_offered_nvidias_build(folder):
 
     assert [way["kind"] for way in plan["ways"]] == ["nvidia", "cpu"]
     assert folder.json(*shlex.split(plan["ways"][0]["command"])[1:], "--dry-run")["python"] == "3.8"
+
+
+def test_a_way_keeps_what_the_code_needs_of_keras_and_scipy(folder):
+    def plan(code, *options):
+        write_files(folder.path, {"main.py": f"import keras, tensorflow as tf\ntf.Session\n{code}"})
+        return folder.json("create", "--from", ".", "--gpu", "RTX 4090", "--dry-run", *options)
+
+    assert plan("keras.models.Model(a, b)")["ways"][0]["kind"] == "v1"
+    assert plan("keras.models.Model(input=a, output=b)")["ways"][0]["kind"] == "nvidia"
+    images = "import scipy.misc\nscipy.misc.imread"
+    assert "scipy<1.3" in plan(images, "--tf", "2.10", "--compat", "v1")["requirements"]
