@@ -16,6 +16,7 @@ class Sign:
     names: str = ""
     code: str = ""
     text: str = ""
+    until: datetime.date | None = None
     beside: str = "keras"
     needs: list[str] = field(default_factory=list, compare=False)
     with_releases: str = ""

@@ -7,17 +7,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from provisioner.catalog.companions import Sign
 from provisioner.system.processes import run_child
 
 # Files newer than this were just copied or unpacked, so their times tell nothing.
 _FRESH = datetime.timedelta(days=30)
 _BEFORE_TENSORFLOW = datetime.date(2015, 11, 1)
+_LINGERING = datetime.timedelta(days=2 * 365)  # how long people go on with an old version
 _SECONDS_FOR_GIT = 20
 
 
 class ProjectDate(NamedTuple):
     day: datetime.date
     evidence: str
+    is_recorded: bool = False  # by a history
 
 
 def date_of(source: Path, lists: list[Path], code: list[Path]) -> ProjectDate | None:
@@ -28,6 +31,14 @@ def date_of(source: Path, lists: list[Path], code: list[Path]) -> ProjectDate | 
     patterns += ["*.py", "*.ipynb"] if source.is_dir() else []
     found = _from_history(folder, patterns) or _from_file_times([*lists, *code])
     return found if found and found.day > _BEFORE_TENSORFLOW else None
+
+
+def no_later_than(dated: ProjectDate | None, signs: list[Sign]) -> ProjectDate | None:
+    """Code that uses what was removed years before its files' times is older than they are."""
+    ends = [(sign.until, sign.label) for sign in signs if sign.until]
+    if not ends or (dated and (dated.is_recorded or dated.day < min(ends)[0] + _LINGERING)):
+        return dated
+    return ProjectDate(min(ends)[0], f"the code uses {min(ends)[1]}")
 
 
 def _from_history(folder: Path, patterns: list[str]) -> ProjectDate | None:
@@ -49,7 +60,8 @@ def _from_history(folder: Path, patterns: list[str]) -> ProjectDate | None:
                 day = min(
                     datetime.date.fromisoformat(min(written, committed)), datetime.date.today()
                 )
-                return ProjectDate(day, f"the last change to its code or requirements, in {commit}")
+                evidence = f"the last change to its code or requirements, in {commit}"
+                return ProjectDate(day, evidence, is_recorded=True)
     return None
 
 

@@ -92,12 +92,12 @@ def _must_move(tensorflow: Entry, python: str, found: dict[str, _Installed]) -> 
 
 
 def _at_most(entry: Entry) -> Entry:
-    """`<2.2` rather than `<=2.1.3`: conda and PyPI don't always have the same patches."""
-    series = re.match(r"(\d+)\.(\d+)", entry.pinned)
-    if not series:
+    """`<2.1.4` for conda's 2.1.3, which PyPI may call 2.1.3.56 or 2.1.3.post1."""
+    if not (numbers := re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", entry.pinned)):
         return entry
+    major, minor, patch = numbers.groups("0")
     bound = (
-        f"<{series[1]}.{int(series[2]) + 1}" if entry.conda else f"<={entry.pinned.split('+')[0]}"
+        f"<{major}.{minor}.{int(patch) + 1}" if entry.conda else f"<={entry.pinned.split('+')[0]}"
     )
     return replace(entry, versions=SpecifierSet(bound))
 

@@ -11,7 +11,7 @@ from provisioner.errors import Notice, ProvisionError
 from provisioner.importers import code_packages, release_of_the_time
 from provisioner.importers.code import ProjectCode, read_code
 from provisioner.importers.code_releases import NameEvidence, tensorflow_evidence
-from provisioner.importers.dating import date_of
+from provisioner.importers.dating import date_of, no_later_than
 from provisioner.importers.discovery import is_package, read_path, require_something
 from provisioner.importers.listing import Entry, ImportChange, Listing, rerun, some_of
 from provisioner.importers.merging import as_requirement, keep_channels, merge
@@ -127,6 +127,7 @@ def _release_python_and_date(
     as_of = "" if typed.as_of == "now" else typed.as_of
     if not (typed.as_of or listing.is_environment):
         dated = date_of(listing.source, [*listing.report.files], [*code.main])
+        dated = no_later_than(dated, [sign for facts in code.main.values() for sign in facts.signs])
         last = names.fitting(releases())[-1]
         as_of = release_of_the_time.resolving_date(dated, choices, last, listing.report)
     if taken := release_of_the_time.as_of(as_of, choices):

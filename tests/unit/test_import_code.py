@@ -255,3 +255,11 @@ def test_of_files_that_name_different_releases_nvidias_is_read(tmp_path):
 
     assert (imported.request.tensorflow, imported.request.requirements) == ("2.10.0", ())
     assert "requirements.txt" in imported.notices[0].message
+
+
+def test_a_name_that_was_removed_long_ago_dates_code_without_a_history(tmp_path):
+    code = {"main.py": "import keras\nfrom sklearn.cross_validation import KFold"}
+    write_files(tmp_path, code, "2025-01-01")
+    request = import_project(tmp_path, tmp_path, platforms=("linux-64",)).request
+
+    assert request.as_of == "2019-02-26"  # the first release whose CUDA is in a registry
