@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from provisioner.advice import Advice
 from provisioner.catalog.builds import DISTRIBUTIONS
 from provisioner.errors import Notice, ProvisionError
 from provisioner.locking.lockfile import lock_schema, parse_lock, read_lock, render_lock
 from provisioner.locking.model import Lock, LockOptions, Package, PlatformLock
-from provisioner.planning.plan import Plan, make_plan
 from provisioner.project.project import Local, Project
 from provisioner.project.request import Request
 from provisioner.reporting import Reporter
@@ -16,6 +16,9 @@ from provisioner.system.files import require_no_link
 from provisioner.system.host import Host
 from provisioner.system.prefix import this_platform
 from provisioner.system.processes import in_background
+
+if TYPE_CHECKING:
+    from provisioner.planning.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Definition:
     lock: Lock | None
     lock_text: str
     stored_lock_text: str  # as it was when the command began
-    plan: Plan | None = None  # set if this command locked it
+    plan: "Plan | None" = None  # set if this command locked it
     lock_changes: list[dict[str, str | None]] = field(default_factory=list)
 
     @property
@@ -98,6 +101,8 @@ def relock(
     host: Host | None = None,
 ) -> Definition:
     """Lock a request that the project has, or an edit of one. This machine's GPU has no say."""
+    from provisioner.planning.plan import make_plan
+
     upgraded = options.upgrade or any(n.lower() in DISTRIBUTIONS for n in options.upgrade_packages)
     keep = old.lock.tensorflow if old.lock and not upgraded else ""
     plan = make_plan(request, host or Host(this_platform()), keep=keep)
@@ -105,7 +110,7 @@ def relock(
 
 
 def lock_plans(
-    old: Definition, plans: list[Plan], options: LockOptions, reporter: Reporter
+    old: Definition, plans: "list[Plan]", options: LockOptions, reporter: Reporter
 ) -> Definition:
     """Lock the first of `plans` that works."""
     from provisioner.locking.clashes import check_paths

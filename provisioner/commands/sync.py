@@ -37,7 +37,6 @@ def sync(
     from provisioner.commands.environment import install_and_save
     from provisioner.install.installer import InstallOptions
     from provisioner.locking.model import LockOptions
-    from provisioner.planning.plan import make_plan
 
     with exclusive(reporter) as project:
         definition = read_definition(project, project.pick(name), options.local)
@@ -51,6 +50,8 @@ def sync(
             locking = LockOptions(offline=options.offline)
             definition = relock(definition, definition.request, locking, reporter, host)
         if host and definition.lock:
+            from provisioner.planning.plan import make_plan
+
             plan = make_plan(definition.request, host, keep=definition.lock.tensorflow)
             reporter.warn(*plan.notices)
         installing = InstallOptions(

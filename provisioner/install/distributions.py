@@ -48,8 +48,11 @@ def anchors_of(distribution: Distribution, *, libraries: bool) -> list[str]:
     """A few files whose loss shows that it is broken: its top modules, and perhaps its binaries."""
     record = distribution.info / "RECORD"
     text = record.read_text("utf-8", "replace") if record.is_file() else ""
-    binary = r"|\w[^,\n]*\.(?:so(?:\.\d+)*|pyd|dll|dylib)" if libraries else ""
-    return re.findall(rf"^(\w+(?:/__init__)?\.py{binary}),", text, re.MULTILINE)
+    # Each pattern starts with plain text, which is found many times faster than a line's start.
+    modules = re.findall(r"\n(\w++(?:/__init__)?\.py),", text := f"\n{text}")
+    endings = re.finditer(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib),", text) if libraries else ()
+    binaries = (text[text.rfind("\n", 0, end.start()) + 1 : end.end() - 1] for end in endings)
+    return [*modules, *(name for name in binaries if re.fullmatch(r"\w[^,]*", name))]
 
 
 def is_intact(distribution: Distribution, since: float) -> bool:

@@ -105,7 +105,9 @@ def refusal(module: bytes, capability: int) -> str:
 def assembly_error(ptx: bytes, capability: int) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "module.ptx").write_bytes(ptx)
-        done = run([_ptxas(), f"--gpu-name=sm_{capability}", "module.ptx"], cwd=scratch)
+        # A card also takes the code that is for it alone, which ptxas must be told.
+        card = f"sm_{capability}a" if b".target sm_%da" % capability in ptx else f"sm_{capability}"
+        done = run([_ptxas(), f"--gpu-name={card}", "module.ptx"], cwd=scratch)
     return (done.stderr.strip() or f"status {done.returncode}") if done.returncode else ""
 
 
