@@ -120,3 +120,8 @@ def pointers_to(wheels: list[Path], cache: Path) -> Iterator[Path]:
                     continue
                 if any(name in target for name in names):
                     yield path
+
+
+def leftovers_in(cache: Path) -> list[Path]:
+    """What uv was unpacking or building when it was stopped."""
+    return [*cache.glob("uv/.tmp*"), *cache.glob("uv/builds-v*/*")]

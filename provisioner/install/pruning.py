@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from provisioner.engines.uv_installing import pointers_to, unpacked_wheels
+from provisioner.engines.uv_installing import leftovers_in, pointers_to, unpacked_wheels
 from provisioner.install import package_cache
 from provisioner.install.distributions import installed_in
 from provisioner.install.inventory import all_environments
@@ -51,6 +51,7 @@ def prune_cache(here: Project, say: Callable[[str], None]) -> Pruned:
 
 
 def _leftovers(cache: Path) -> Iterator[Path]:
+    yield from leftovers_in(cache)
     yield from cache.glob("downloads/*")
     yield from cache.glob("pkgs/.*/")
     for path in cache.glob("tmp/*"):

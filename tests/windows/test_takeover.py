@@ -30,7 +30,7 @@ def pip_install(prefix, *requirements):
     command += ["--python-version=3.7", "--python-platform=windows"]
     pins = run(command, input="\n".join(requirements), check=True).stdout.split()
     command = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", *pins]
-    command += ["--platform=win_amd64", "--python-version=3.7"]
+    command += ["--platform=win_amd64", "--python-version=3.7", "--ignore-requires-python"]
     done = run([*command, "--target", prefix / "Lib/site-packages"])
     assert done.returncode == 0, done.stderr
 
