@@ -12,6 +12,7 @@ from provisioner.catalog import platforms as catalog
 from provisioner.catalog.builds import BUILD_NAMES, DEFAULT_BUILD
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.project.project import Local
+from provisioner.project.request import COMPATS
 from provisioner.project.requirements import Requirement, require_plain
 from provisioner.system.paths import dotted_path
 from provisioner.system.prefix import this_platform
@@ -36,7 +37,7 @@ def option(help_text: str, *usage: str, group: str | None = None) -> object:
 
 
 Item = TypeVar("Item")
-PLATFORM_NAMES = " or ".join(catalog.platforms())
+PLATFORM_NAMES = ", ".join(catalog.platforms())
 Words = list[str] | None
 PlatformOption = Annotated[
     Words, option(f"{PLATFORM_NAMES}; repeatable.", "--platform", "P", group=CARDS)
@@ -66,6 +67,9 @@ NameOption = Annotated[
 ]
 NoSyncFlag = Annotated[bool, option("Don't install from the lock first.", "--no-sync")]
 NoInstallFlag = Annotated[bool, option("Only write the files.", "--no-install")]
+CompatOption = Annotated[
+    str, option("Run older code on this release: v1 or keras2.", "KIND", group=CARDS)
+]
 GpuOption = Annotated[
     str, option('Plan for this card: "RTX 3060", sm_86 or 8.6.', "CARD", group=CARDS)
 ]
@@ -86,12 +90,16 @@ def python(typed: str) -> str:
     return matching("--python", typed, r"\d+\.\d+(\.\d+)?", "a version such as 3.8")
 
 
+def compat(typed: str) -> str:
+    return matching("--compat", typed.lower(), "|".join(COMPATS), " or ".join(COMPATS))
+
+
 def platforms(typed: Words) -> tuple[str, ...]:
     for name in typed or ():
         if name.lower() not in catalog.platforms():
             raise wrong(
-                f"TensorFlow has no CUDA build for the platform {name!r}.",
-                f"Use {PLATFORM_NAMES}. WSL2 counts as Linux.",
+                f"provision knows no platform {name!r}.",
+                f"Use one of: {PLATFORM_NAMES}. WSL2 counts as Linux.",
             )
     return tuple(dict.fromkeys(name.lower() for name in typed or ()))
 

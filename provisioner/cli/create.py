@@ -14,7 +14,7 @@ from provisioner.commands.result import EnvironmentResult
 from provisioner.cuda.check import Checked
 from provisioner.planning.plan import Plan
 from provisioner.project.project import Project
-from provisioner.project.request import COMPATS, Request
+from provisioner.project.request import Request
 from provisioner.project.requirements import CondaSpec, Requirement, canonical
 from provisioner.system.prefix import this_platform
 
@@ -51,9 +51,7 @@ def create(
     build: Annotated[
         Words, option(f"Whose TensorFlow: {', '.join(BUILD_NAMES)}.", "BUILD", group=CARDS)
     ] = None,
-    compat: Annotated[
-        str, option("Run older code on this release: v1 or keras2.", "KIND", group=CARDS)
-    ] = "",
+    compat: arguments.CompatOption = "",
     ignore_cap: arguments.IgnoreCapOption = None,
     gpu: arguments.GpuOption = "",
     driver: arguments.DriverOption = "",
@@ -76,9 +74,7 @@ def create(
         ),
         overrides=arguments.parsed(override, Requirement),
         builds=arguments.builds(build),
-        compat=arguments.matching(
-            "--compat", compat.lower(), "|".join(COMPATS), " or ".join(COMPATS)
-        ),
+        compat=arguments.compat(compat),
         ignore_caps=arguments.plain(ignore_cap, "package name"),
     )
     left_out = tuple(map(canonical, arguments.plain(without, "package name")))

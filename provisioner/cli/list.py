@@ -36,7 +36,7 @@ def _list_all(as_json: bool) -> None:
     for entry in found:
         sizes = map(size_text, (entry.size_bytes, entry.own_bytes))
         rows.append([entry.name, entry.tensorflow, entry.python, *sizes, str(entry.prefix)])
-    text = f"{table(rows)}\nEnvironments share files with the cache. To get the space of one "
-    text += "back: `provision delete` in its project, then `provision cache prune`."
+    text = f"{table(rows)}\nEnvironments share files with the cache. To get one's space back:\n"
+    text += "`provision delete` in its project, then `provision cache prune`."
     none = "No environments yet. Make one: provision create --tf 2.10"
     emit(as_json, {"environments": [asdict(entry) for entry in found]}, text if found else none)

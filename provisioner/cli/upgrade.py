@@ -19,6 +19,7 @@ def upgrade(
         Words, option("Add or change this requirement too; repeatable.", "--with", "REQ")
     ] = None,
     source: arguments.SourceOption = None,
+    compat: arguments.CompatOption = "",
     no_install: arguments.NoInstallFlag = False,
     gpu: arguments.GpuOption = "",
     as_json: JsonFlag = False,
@@ -28,6 +29,7 @@ def upgrade(
         arguments.python(python),
         arguments.sources(source),
         requirements=arguments.requirements(with_, Project.find().root),
+        compat=arguments.compat(compat),
     )
     host = arguments.host(gpu, "")
     emit_result(as_json, command.upgrade(name, typed, host, reporter, installing=not no_install))

@@ -3,9 +3,10 @@
 import os
 from dataclasses import replace
 
-from provisioner.advice import Advice, typed_again
+from provisioner.advice import Advice, provision, typed_again
 from provisioner.catalog import stacks
-from provisioner.catalog.releases import Release
+from provisioner.catalog.compat import KERAS2, V1, compat_for, own_keras2
+from provisioner.catalog.releases import Release, version_key
 from provisioner.commands import kernel
 from provisioner.commands.create import summary
 from provisioner.commands.definition import Definition, lock_plans, read_definition
@@ -13,7 +14,7 @@ from provisioner.commands.environment import install_and_save, install_environme
 from provisioner.commands.result import EnvironmentResult
 from provisioner.commands.workspace import exclusive
 from provisioner.cuda.check import check_environment
-from provisioner.errors import ProvisionError
+from provisioner.errors import Notice, ProvisionError
 from provisioner.install import bytecode, provenance
 from provisioner.install.installer import InstallOptions
 from provisioner.install.state import read_state
@@ -42,7 +43,7 @@ def upgrade(
         plan = _plan(_moved(stored.request, typed, old), host)
         new_name = default_name(plan.release.minor) if name == default_name(old.minor) else name
         _require_free(project, name, new_name)
-        reporter.warn(*plan.notices)
+        reporter.warn(*plan.notices, *_code_notices(project, new_name, old, plan))
         reporter.say(summary(new_name, plan))
         locked = lock_plans(stored, plans_by_python(plan, host), LockOptions(), reporter)
         if installing and host.platform in plan.targets:
@@ -70,7 +71,7 @@ def _moved(request: Request, typed: Request, old: Release) -> Request:
         sources=sources | typed.sources,
         requirements=merged(request.requirements, typed.requirements),
         builds=request.builds if old.minor == new.minor else {},
-        compat=request.compat if new.minor.startswith("2.") else "",
+        compat=typed.compat or (request.compat if compat_for(request.compat, new.minor) else ""),
         mend_kernels=False,
     )
 
@@ -86,6 +87,21 @@ def _plan(request: Request, host: Host) -> Plan:
             fix = Advice("Or move this one, for the CPU:", typed_again("--source", "win-64=none"))
             error.advice.append(fix)
         raise
+
+
+def _code_notices(project: Project, name: str, old: Release, plan: Plan) -> list[Notice]:
+    """Where the move crosses one of the two breaks that most code doesn't survive."""
+    new = plan.release.minor
+    if version_key(old.minor)[0] < version_key(new)[0]:
+        compat, change = V1, f"TensorFlow {new} runs little code that was written for 1.x."
+    elif own_keras2(old.minor) and not own_keras2(new):
+        compat, change = KERAS2, f"TensorFlow {new} has Keras 3, which lacks much of Keras 2."
+    else:
+        return []
+    named = ("-n", name) if len(project.requests) > 1 else ()
+    command = provision("upgrade", *named, "--tf", plan.request.tensorflow, "--compat", compat)
+    fix = Advice("If yours fails, this runs it unchanged:", command)
+    return [] if plan.request.compat else [Notice("code-may-break", change, (fix,))]
 
 
 def _require_free(project: Project, old: str, new: str) -> None:

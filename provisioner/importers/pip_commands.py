@@ -30,7 +30,7 @@ def read_commands(text: str, path: Path, listing: Listing) -> None:
 
 def installed_by(text: str, path: Path, listing: Listing) -> list[Entry]:
     entries = []
-    for arguments in _INSTALL.findall(text.replace("\\\n", " ").replace("\t", " ")):
+    for arguments in _INSTALL.findall(re.sub(r"\\\n|[\t\xa0]", " ", text)):
         words: list[str] = []
         with suppress(ValueError):
             lexer = shlex.shlex(arguments, posix=True, punctuation_chars=";")

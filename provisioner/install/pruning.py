@@ -15,6 +15,7 @@ from provisioner.install.distributions import installed_in
 from provisioner.install.inventory import all_environments
 from provisioner.install.state import State
 from provisioner.project.project import Project
+from provisioner.reporting import plural
 from provisioner.system.cache import (
     CACHED_PROJECT,
     cache_dir,
@@ -46,6 +47,8 @@ def prune_cache(here: Project, say: Callable[[str], None]) -> Pruned:
         notes = [path for path in cache.glob("wheels/*") if path.stem not in names]
         notes += map(package_cache.stamp_beside, conda)
         notes += pointers_to(wheels, cache)
+        if conda or wheels:
+            say(f"Removing {plural(len(conda) + len(wheels), 'package')}")
         freed += sum(map(remove_counting, [*notes, *conda, *wheels]))
     return Pruned(freed, len(conda) + len(wheels))
 

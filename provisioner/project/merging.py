@@ -23,7 +23,7 @@ def merge_manifest(path: Path) -> bool:
     try:
         ours, ancestor, theirs = (parse_manifest(side, path) for side in sides)
     except ProvisionError as error:
-        message = f"{path} holds a merge conflict that takes a person to settle."
+        message = f"{path} holds a merge conflict, and one side has a mistake. {error.message}"
         raise ProvisionError("manifest-invalid", message, _FIX) from error
     text = sides[0]
     for name, request in theirs.items():

@@ -238,3 +238,11 @@ def test_branches_that_disagree_are_left_to_a_person(folder):
 
     assert "leaf==1.0, the other for leaf==2.0" in folder.error("lock")["message"]
     assert (folder / "provision.toml").read_bytes() == before
+
+
+def test_an_upgrade_from_tensorflow_1_names_the_way_that_keeps_its_code(folder):
+    text = 'version = 1\n[environments.old]\ntensorflow = "1.15"\nsource = "none"\n'
+    (folder / "provision.toml").write_text(text)
+    (warning,) = folder.json("upgrade", "--tf", "2.4", "--no-install")["warnings"]
+
+    assert warning["message"].endswith("provision upgrade --tf 2.4 --compat v1")

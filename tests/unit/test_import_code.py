@@ -263,3 +263,13 @@ def test_a_name_that_was_removed_long_ago_dates_code_without_a_history(tmp_path)
     request = import_project(tmp_path, tmp_path, platforms=("linux-64",)).request
 
     assert request.as_of == "2019-02-26"  # the first release whose CUDA is in a registry
+
+
+def test_a_pasted_pip_command_with_no_break_spaces_counts(tmp_path):
+    write_files(
+        tmp_path, {"Dockerfile": "FROM tensorflow/tensorflow:2.4.1\nRUN pip\xa0install\xa0tqdm"}
+    )
+
+    assert import_project(tmp_path, tmp_path, platforms=("linux-64",)).request.requirements == (
+        "tqdm",
+    )

@@ -22,8 +22,8 @@ RELEASES = [
 def real(request, wine, real_variables):
     home = wine.drive_c / "users/José 田中"
     home.mkdir(exist_ok=True)
-    cache = {"PROVISION_CACHE_DIR": real_variables["PROVISION_CACHE_DIR"]}
-    folder = WindowsFolder(wine, Path(tempfile.mkdtemp(dir=home)), cache)
+    variables = {name: value for name, value in real_variables.items() if value}
+    folder = WindowsFolder(wine, Path(tempfile.mkdtemp(dir=home)), variables)
     folder.minor = request.param
     try:
         folder.provision("create", "--tf", folder.minor, "--source", "pip", "--name", "real")
