@@ -28,7 +28,8 @@ class CommandNotFound(ProvisionError):
 def installed_environment(name: str, reporter: Reporter, *, syncing: bool = False) -> Status:
     project = opened(reporter)
     status = Status(project, name := project.pick(name))
-    if syncing and not status.is_as_locked:
+    # Setting aside a folder that came from elsewhere is left to a `sync` that the user types.
+    if syncing and not status.is_as_locked and status.verdict != "foreign":
         status = _synced(status, reporter)
     fix = Advice("Run:", project.command("sync", name))
     if (verdict := status.verdict) in ("not-installed", "incomplete"):

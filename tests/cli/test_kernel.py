@@ -33,7 +33,7 @@ def test_a_kernels_life(tmp_path, with_ipykernel):
     spec = json.loads(file.read_text())
 
     assert first["added_ipykernel"]
-    assert 'requirements = ["ipykernel"]' in (folder / "provision.toml").read_text()
+    assert 'requirements = [\n    "ipykernel",\n]' in (folder / "provision.toml").read_text()
     assert run(spec["argv"]).stdout == "{1} -f {connection_file}\n"
     path = Template(spec["env"]["PATH"]).safe_substitute(PATH="/bin", HOME="/home")
     assert path == f"{folder.prefix()}/bin:/bin"

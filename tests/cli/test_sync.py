@@ -92,7 +92,7 @@ def test_a_moved_project_is_relinked(project, tmp_path):
     moved = Folder(project.path.rename(tmp_path / "new name"), project.env)
 
     assert state(moved) == ("current", "moved")
-    assert "provision sync" in moved.provision("run", "python", status=1).stderr
+    assert "provision sync" in moved.provision("run", "--no-sync", "python", status=1).stderr
     moved.provision("sync", "--offline")
     assert moved.evaluate(MARKERS) == "{1}"
     assert run([moved.prefix() / "bin/leaf"]).stdout == "2.0\n"

@@ -151,7 +151,9 @@ def test_a_lock_that_a_merge_damaged(locked):
 def test_lost_files_come_back(installed):
     (installed.prefix() / SITE / "tensorflow/__init__.py").unlink()
     assert state(installed) == "damaged"
-    assert "has lost tensorflow/__init__.py" in installed.provision("run", "true").stderr
+    assert (
+        "has lost tensorflow/__init__.py" in installed.provision("run", "--no-sync", "true").stderr
+    )
     installed.provision("sync")
     installed.evaluate("import tensorflow; tensorflow.markers")
 

@@ -38,7 +38,7 @@ def test_one_lock_holds_four_platforms(lock):
 
 def test_the_packages_for_aarch64_run_tensorflow_under_qemu(lock, tmp_path):
     locked, prefix = lock.platforms["linux-aarch64"], tmp_path / "arm"
-    specs = [f"{p.name} {p.version} {p.build}" for p in locked.of("conda").values()]
+    specs = [f"{p.name} =={p.version} {p.build}" for p in locked.of("conda").values()]
     install_conda(prefix, "linux-aarch64", *specs)
     command = [find_uv_bin(), "pip", "install", "--no-deps", "--compile-bytecode"]
     command += ["--python", sys.executable, "--python-platform", "aarch64-manylinux_2_28"]

@@ -81,7 +81,7 @@ def test_a_terminal_inside_the_environment_stops_delete(wine, windows):
 
 def test_a_moved_project_is_relinked_and_can_be_deleted(wine, windows):
     windows.path = windows.path.rename(windows.path.with_name("moved 100%OS% & é田"))
-    assert "has been moved" in windows.provision("run", "leaf", status=1).stderr
+    assert "has been moved" in windows.provision("run", "--no-sync", "leaf", status=1).stderr
     windows.provision("sync", "--offline")
     assert windows.evaluate(WORKS) == "1.0 {1}"
     assert windows.provision("run", "leaf").stdout == "1.0\n"

@@ -21,6 +21,10 @@ def made_with_pip(folder):
 
 def made_with_micromamba(folder):
     with_micromamba(folder / "theirs", "win-64", "python=3.7", "tqdm=4.64.1")
+    # Linux's micromamba puts pure-Python packages where Linux has them.
+    linux, windows = folder / "theirs/lib", folder / "theirs/Lib/site-packages"
+    shutil.copytree(linux / "python3.7/site-packages", windows, dirs_exist_ok=True)
+    shutil.rmtree(linux)
     return folder / "theirs", folder / "theirs/python.exe", []
 
 
