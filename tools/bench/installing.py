@@ -15,14 +15,14 @@ from tools.bench.table import compared, row
 def install(root: Path, minor: str, source: str, target: float) -> None:
     create, every = ("create", "--tf", minor, "--source", source), contestants(root, minor)
     ours = every["ours"]
-    # A run of its own, because watching takes processor time. It also warms any proxy for all.
-    peak = ours.run(*create, watch_memory=True).peak_megabytes
-    rounds = []
+    rounds, peak = [], 0.0
     for _ in range(ROUNDS):
         clear(*root.iterdir())
         times = {}
         for key, each in every.items():
-            times[key] = each.run(*create).seconds
+            # We go first and are watched, so a cold mirror and the watching count against us.
+            times[key], megabytes = each.run(*create, watch_memory=True)
+            peak = max(peak, megabytes) if each is ours else peak
             clear()
         times["micromamba + uv"] = Peers(root / "peers", ours.locked()).micromamba_then_uv()
         clear(root / "peers")
