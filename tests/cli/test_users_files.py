@@ -86,7 +86,7 @@ def test_another_projects_environment_is_known_by_any_path(installed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("command", "expected"), [(["sync"], "leaf mine"), (["add", "branch"], "leaf mine branch")]
+    ("command", "expected"), [(["sync"], "leaf mine"), (["add", "branch"], "branch leaf mine")]
 )
 def test_an_edit_during_a_command_stays(locked, command, expected):
     manifest = locked / "provision.toml"
