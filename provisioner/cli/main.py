@@ -62,7 +62,8 @@ def _dispatch(arguments: list[str]) -> int:
 
 def _as_failure(error: Exception) -> ProvisionError:
     if isinstance(error, ProvisionError):
-        error.advice = list(map(for_this_command, error.advice))
+        if error.code in ("unknown-release", "release-too-new"):
+            error.advice = list(map(for_this_command, error.advice))
         return error
     if isinstance(error, OSError):
         where = f" ({error.filename})" if error.filename else ""

@@ -64,11 +64,12 @@ def test_the_current_folder_replaces_no_program(awkward, work):
     assert awkward.provision("run", ".\\leaf", cwd=work).stdout == "local\n"
 
 
-def test_a_python_file_gets_the_right_command(awkward, work):
-    (work / "train.py").write_text("")
+def test_a_python_file_runs_with_the_environments_python(awkward, work):
+    (work / "train.py").write_text("import leaf; leaf.main()")
     variables = {"PATHEXT": ".EXE;.PY"}
-    result = awkward.provision("run", "train.py", cwd=work, env=variables, status=127)
-    assert "provision run python train.py" in result.stderr
+    assert awkward.provision("run", "train.py", cwd=work, env=variables).stdout == "2.0\n"
+    result = awkward.provision("run", "absent.py", cwd=work, env=variables, status=127)
+    assert "provision run python absent.py" in result.stderr
 
 
 def outlives_its_parent(folder, command):
