@@ -1,7 +1,8 @@
 """The lock's PyPI packages: into uv's cache, and from there into an environment."""
 
+import threading
 import time
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,10 @@ from provisioner.locking.pylock import files_of
 from provisioner.reporting import Reporter
 from provisioner.system.cache import cache_part
 from provisioner.system.processes import run_together
+
+# Downloaded all at once, the largest would end together, and nothing could be unpacked till then.
+_HUGE = 100_000_000
+_LANES = threading.Semaphore(2)
 
 
 def requirement_line(package: Package, project_root: Path) -> str:
@@ -66,7 +71,8 @@ def fetch_large(package: Package, url: str, interpreter: Interpreter, reporter: 
     with _downloading(package):
         if is_cached(package):  # another command was faster
             return
-        large_wheels.download(package, url, reporter)
+        with _LANES if package.size >= _HUGE else nullcontext():
+            large_wheels.download(package, url, reporter)
         line = requirement_line(_as_offered(package), Path())
         uv_installing.fill_cache([line], interpreter, large_wheels.index_of(package))
         _note_cached([package])
