@@ -16,14 +16,15 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from provisioner import __version__
+from provisioner.engines import dns
 from provisioner.engines.settings import CERTIFICATE_FIX, settings
 from provisioner.errors import ProvisionError, tolerating
+from provisioner.system.processes import once
 from provisioner.system.urls import login_of, without_login
 
 _CHUNK = 1 << 18
@@ -109,6 +110,7 @@ def _read(url: str, span: str = "") -> bytes | None:
 
 
 def _pause_or_give_up(url: str, error: _Retry, failures: int) -> None:
+    dns.forget_lookups()
     if failures > _number("PROVISION_HTTP_RETRIES", 4):
         raise ProvisionError("network", f"Can't download {url}: {error}.", NETWORK_FIX) from error
     time.sleep(min(error.wait or 0.25 * 2 ** (failures - 1), 30))
@@ -223,9 +225,10 @@ def credentials(url: str) -> str:
     return ""
 
 
-@cache
+@once
 def _opener() -> urllib.request.OpenerDirector:
     settings()
+    dns.share_lookups()
     context = ssl.create_default_context()
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # companies' own authorities often fail it
     if not os.environ.get("SSL_CERT_FILE"):

@@ -4,8 +4,11 @@ import hashlib
 import os
 import random
 import shutil
+import socket
 import sys
 import tarfile
+import time
+from functools import partial
 
 import pytest
 
@@ -13,11 +16,12 @@ from provisioner.cache import conda_packages
 from provisioner.cache.pruning import clean_cache
 from provisioner.cli.render.output import ConsoleReporter
 from provisioner.cli.render.transfer import Transfer
-from provisioner.engines import http, settings
+from provisioner.engines import dns, http, settings
 from provisioner.engines.uv_settings import connection_variables
 from provisioner.errors import ProvisionError
 from provisioner.locking.model import Package
 from provisioner.system.cache import leave_cache
+from provisioner.system.processes import run_together
 from tests.support.cli import run
 from tests.support.packages import build_conda_package, build_wheel, index_wheels
 from tests.support.server import Server
@@ -82,6 +86,29 @@ def test_a_status_is_retried_only_if_that_can_help(tmp_path, status, code):
             outcome = error.code
 
     assert (outcome, len(server.requests)) == (code, 1 if code else 2)
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+def test_downloads_share_a_lookup_and_ask_again_if_it_failed(tmp_path, monkeypatch, failures):
+    asked, system = [], socket._socket.getaddrinfo
+
+    def name_server(host, *question):
+        asked.append(host)
+        time.sleep(0.1)
+        if len(asked) <= failures:
+            raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
+        return system(host, *question)
+
+    monkeypatch.setattr(socket._socket, "getaddrinfo", name_server)
+    dns.forget_lookups()
+    (tmp_path / "file").write_bytes(b"content")
+    copies = [tmp_path / f"copy{number}" for number in range(1 if failures else 6)]
+    with Server(tmp_path) as server:
+        url = f"{server.url}/file"
+        run_together([partial(http.download, url, copy, lambda *_: None) for copy in copies], 6)
+
+    assert len(asked) == 1 + failures
+    assert {copy.read_bytes() for copy in copies} == {b"content"}
 
 
 def test_a_login_page_does_not_spoil_what_has_arrived(tmp_path):
