@@ -20,7 +20,8 @@ def sync(
         bool, option("Install every locked package again.", "--reinstall")
     ] = False,
     compile_bytecode: Annotated[
-        bool, option("Wait for the bytecode: for an image or a cluster.", "--compile-bytecode")
+        bool,
+        option("Compile what lacks bytecode: for an image or a cluster.", "--compile-bytecode"),
     ] = False,
     no_cuda: arguments.NoCudaFlag = False,
     cuda: Annotated[bool, option("Install NVIDIA's libraries again.", "--cuda")] = False,

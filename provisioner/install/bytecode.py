@@ -8,9 +8,9 @@ import os
 import re
 import struct
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from provisioner.engines.uv_installing import unpacked_wheels
@@ -18,7 +18,7 @@ from provisioner.python_env.distributions import Distribution, installed_in, rec
 from provisioner.reporting import Reporter
 from provisioner.system.cache import cache_dir
 from provisioner.system.prefix import python_in, site_packages_in
-from provisioner.system.processes import run_child, run_together
+from provisioner.system.processes import in_background, run_child, run_together, uninterrupted
 
 _FILES_PER_WORKER = 100  # so few that nobody notices waiting for them
 _MOST_WORKERS = 8
@@ -37,23 +37,33 @@ class Bytecode:
         self.folder = site_packages_in(prefix, python)
         self.suffix = f".cpython-{python.replace('.', '')}.pyc"
 
-    def compile_new(self, names: Collection[str]) -> None:
-        """Of the distributions that were just installed, those that came without."""
+    @contextmanager
+    def compiling(self, installed: Collection[str], *, everything: bool) -> Iterator[None]:
+        """While the block runs: those just `installed` that came without, or `everything`."""
         if os.environ.get("PROVISION_COMPILE_BYTECODE") == "0":
-            return
+            installed = ()
         found = installed_in(self.folder)
-        new = (found[name] for name in found.keys() & names)
+        new = (found[name] for name in found.keys() & installed)
         lacking = {each: [*_sources(each)] for each in new if not self._has_bytecode(each)}
-        self._compile([file for files in lacking.values() for file in files])
-        self._share(lacking)
-
-    def compile_all(self) -> None:
-        found = installed_in(self.folder)
-        self._compile([file for name in found.keys() - TOOLS for file in _sources(found[name])])
-
-    def _compile(self, files: list[str]) -> None:
+        others = (found[name] for name in found.keys() - TOOLS) if everything else ()
+        sources = {each: [*_sources(each)] for each in others} | lacking
+        # The largest first: TensorFlow may be imported meanwhile.
+        files = [file for each in sorted(sources.values(), key=len, reverse=True) for file in each]
         if len(files) > _FILES_PER_WORKER:
             self.reporter.say(f"Compiling {len(files)} files to bytecode")
+
+        def work() -> None:
+            self._compile(files)
+            self._share(lacking)
+
+        finish = in_background(work)
+        try:
+            yield
+        finally:
+            with uninterrupted():  # or the workers would write on during a rollback
+                finish()
+
+    def _compile(self, files: list[str]) -> None:
         workers = min(-(-len(files) // _FILES_PER_WORKER), os.cpu_count() or 1, _MOST_WORKERS)
         command = [str(python_in(self.prefix)), "-I", "-S", "-m", "compileall", "-qq", "-i", "-"]
         # With that variable, each import would hash its source.
@@ -84,11 +94,12 @@ class Bytecode:
 
     def _link_into(self, wheel: Path, files: list[str]) -> None:
         """Only beside the very sources: uv may hold other builds of the same version."""
-        for source in files:
+        # uv moves only recorded files out of `.data`, so their bytecode waits where they will go.
+        for top, source in product([wheel, *wheel.glob("*.data/p*lib")], files):
             ours, theirs = (root / self._compiled(source) for root in (self.folder, wheel))
             with suppress(FileNotFoundError, FileExistsError):
-                if _identity(self.folder / source) == _identity(wheel / source):
-                    theirs.parent.mkdir(exist_ok=True)
+                if _identity(self.folder / source) == _identity(top / source):
+                    theirs.parent.mkdir(parents=True, exist_ok=True)
                     os.link(ours, theirs)
 
 

@@ -82,10 +82,9 @@ def install(
     if same_setup and not (changes.conda_differs or changes.pip or changes.uninstall):
         if old.inputs != locked.inputs:
             old = _constrain_again(locked, old, reporter)
-        yield Installed(prefix, theirs or own_toolkit(locked), False, changes.by_hand)
+        with bytecode.compiling((), everything=options.compile_bytecode):
+            yield Installed(prefix, theirs or own_toolkit(locked), False, changes.by_hand)
         _record(locked, replace(old, inputs=locked.inputs, project=str(project.root)))
-        if options.compile_bytecode:
-            bytecode.compile_all()
         return
 
     _say_if_without_cuda(locked, reporter)
@@ -100,11 +99,9 @@ def install(
         _put_in(locked, old, changes, options, reporter)
         toolkit = theirs or own_toolkit(locked)
         essentials = post_install(locked, toolkit)
-        if locked.inputs:  # not a throwaway copy
-            bytecode.compile_new([p.name for p in changes.pip] + _added_by_conda(changes))
-        if options.compile_bytecode:
-            bytecode.compile_all()
-        yield Installed(prefix, toolkit, True, changes.by_hand)
+        new = _to_compile(changes) if locked.inputs else []  # a throwaway copy goes without
+        with bytecode.compiling(new, everything=options.compile_bytecode):
+            yield Installed(prefix, toolkit, True, changes.by_hand)
         _record(locked, _new_state(locked, changes, essentials))
     reporter.warn(*notes, *edits.stranded(prefix, old.site_packages(prefix), locked.site_packages))
     if changes.dropped:
@@ -132,10 +129,10 @@ def _edited(locked: LockedEnvironment, old: State, changes: PackageChanges) -> I
         yield from edits.edited_in_conda(locked.prefix, gone | {p.name for p in changes.conda})
 
 
-def _added_by_conda(changes: PackageChanges) -> list[str]:
-    """Those for one platform bring their bytecode, and few of the tools' files are ever run."""
+def _to_compile(changes: PackageChanges) -> list[str]:
+    """conda's for one platform bring their bytecode, and few of the tools' files are ever run."""
     pure = [package for package in changes.conda if "/noarch/" in package.url]
-    return [name for name in python_distributions(pure) if name not in TOOLS]
+    return [*(package.name for package in changes.pip), *python_distributions(pure).keys() - TOOLS]
 
 
 def _starting_point(locked: LockedEnvironment, reporter: Reporter) -> State:

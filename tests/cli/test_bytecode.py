@@ -4,14 +4,16 @@ import os
 import shutil
 
 import psutil
+import pytest
 
 from tests.support.packages import build_wheel
 
 COUNT = 150
 
 
-def test_a_wheel_is_compiled_once_and_before_the_command_ends(folder):
-    files = {f"many/m{n}.py": f"def f():\n    return {n}\n" for n in range(COUNT)}
+@pytest.mark.parametrize("top", ["", "many-1.data/purelib/"])  # the second as in TensorFlow 1
+def test_a_wheel_is_compiled_once_and_before_the_command_ends(folder, top):
+    files = {f"{top}many/m{n}.py": f"def f():\n    return {n}\n" for n in range(COUNT)}
     wheel = build_wheel(folder.path, "many", "1", files)
     site_packages = folder.prefix() / "lib/python3.8/site-packages"
 
