@@ -14,6 +14,7 @@ import tarfile
 import threading
 import zipfile
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -121,6 +122,7 @@ def _parallel_bzip2_works() -> bool:
 def _untar(name: str, stream: Any, folder: Path, on_progress: Callable[[], None]) -> None:
     root, links = long_path(folder), []
     spellings: dict[str, set[str]] = {}
+    make_folder = cache(partial(os.makedirs, exist_ok=True))
     archive = tarfile.TarFile(fileobj=stream)  # its stream mode would join and slice bytes
     for member in archive:
         if archive.offset < stream.tell():
@@ -128,7 +130,7 @@ def _untar(name: str, stream: Any, folder: Path, on_progress: Callable[[], None]
         _require_inside(name, member.name)
         target = os.path.normpath(os.path.join(root, member.name))
         spellings.setdefault(target.lower(), set()).add(target)
-        os.makedirs(target if member.isdir() else os.path.dirname(target), exist_ok=True)
+        make_folder(target if member.isdir() else os.path.dirname(target))
         if member.issym() or member.islnk():
             links.append((member, target))  # last, so that nothing is written through one
         elif member.isfile():

@@ -64,7 +64,7 @@ def create(options: CreateOptions, host: Host, reporter: Reporter) -> Environmen
             locked = lock_plans(stored, plans_by_python(plan, host), may_move, reporter)
         if not installing:
             return replace(save(locked, reporter), program=draft.program)
-        locked = offer_no_cuda(locked, reporter, host)
+        locked = offer_no_cuda(locked, reporter, lambda: host)
         result = apply(locked, reporter, check=True, importing=options.importing)
     wants_gpu = plan.targets[here].stack and not locked.no_cuda
     if wants_gpu and not host.elsewhere and (warning := missing_gpu(host)):

@@ -32,6 +32,11 @@ def sync(
     if not asks_more and status.needs_no_sync:
         return EnvironmentResult(project, name, state.tensorflow, state.python, status.prefix)
 
+    from provisioner.system.host import detect_host
+    from provisioner.system.processes import in_background
+
+    find_host = in_background(lambda: host or detect_host())  # while the rest loads
+
     from provisioner.environment.locked import read_environment
     from provisioner.environment.orphans import orphan_warnings
     from provisioner.install.installer import InstallOptions
@@ -62,6 +67,6 @@ def sync(
             reinstall=options.reinstall,
             compile_bytecode=options.compile_bytecode,
         )
-        result = apply(offer_no_cuda(locked, reporter, host), reporter, installing)
+        result = apply(offer_no_cuda(locked, reporter, find_host), reporter, installing)
         reporter.warn(*orphan_warnings(project))
         return result

@@ -45,15 +45,20 @@ def install(
 def fill_cache(lines: Sequence[str], interpreter: Interpreter, index: str = "") -> None:
     """uv has no command for this. It checks each hash that a line gives."""
     with scratch_folder() as scratch:
-        options = ["--no-deps", f"--target={scratch}", *options_for(interpreter)]
-        uv(*_INSTALL, *options, lines=lines, first_indexes=[index] if index else [])
+        unpack(lines, interpreter, scratch, index=index)
 
 
 def unpack(
-    lines: Sequence[str], interpreter: Interpreter, into: Path, *, wheels_only: bool
+    lines: Sequence[str],
+    interpreter: Interpreter,
+    into: Path,
+    *,
+    wheels_only: bool = False,
+    index: str = "",
 ) -> None:
     options = ["--no-deps", f"--target={into}", *options_for(interpreter)]
-    uv(*_INSTALL, *options, *["--only-binary=:all:"] * wheels_only, lines=lines)
+    options += ["--only-binary=:all:"] if wheels_only else []
+    uv(*_INSTALL, *options, lines=lines, first_indexes=[index] if index else [])
 
 
 def install_into(lines: Sequence[str], python: Path, into: Path) -> None:

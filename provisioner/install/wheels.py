@@ -27,8 +27,8 @@ from provisioner.system.processes import in_background, run_together, uninterrup
 
 # Downloaded all at once, the largest would end together, and nothing could be unpacked till then.
 _LANES = threading.Semaphore(2)
-# More than the cores can unpack would only wait, and fill memory until they are written to disk.
-_HUGE_AT_ONCE = max(2, os.cpu_count() or 2)
+# One for each core to unpack, and the next on its way. More would only wait, and fill memory.
+_HUGE_AT_ONCE = (os.cpu_count() or 1) + 1
 
 
 def requirement_line(package: Package, project_root: Path) -> str:
@@ -59,7 +59,7 @@ def _record_cached(packages: list[Package]) -> None:
             _stamp_of(package).touch()
 
 
-def _as_offered(package: Package) -> Package:
+def as_offered(package: Package) -> Package:
     """We checked a large wheel as it came, and a second hash would add a third to the work."""
     if not large_wheels.index_of(package):
         return package
@@ -72,7 +72,7 @@ def fetch_large(package: Package, url: str, interpreter: Interpreter, reporter: 
             return
         with _LANES if package.size >= HUGE_FILE else nullcontext():
             large_wheels.download(package, url, reporter)
-        line = requirement_line(_as_offered(package), Path())
+        line = requirement_line(as_offered(package), Path())
         uv_installing.fill_cache([line], interpreter, large_wheels.index_of(package))
         _record_cached([package])
 
@@ -121,10 +121,10 @@ class WheelInstaller:
         `conda` links conda's packages. If they are `apart` from the wheels, neither waits.
         """
         wheels = [package for package in packages if is_wheel(package)]
-        # While uv links them, which leaves a core free.
-        sound = in_background(partial(_intact_in_cache, list(filter(is_cached, wheels))))
         may_begin = apart and self.python.is_known and wheels and all(map(is_cached, wheels))
         from_cache = in_background(partial(self._from_cache, wheels)) if may_begin else bool
+        # While uv links them, which leaves a core free.
+        sound = in_background(partial(_intact_in_cache, list(filter(is_cached, wheels))))
         try:
             conda()
         finally:
@@ -222,7 +222,7 @@ class WheelInstaller:
         unpacked_in = cache_part("tmp").as_uri() + "/"
         local = [p for p in packages if is_wheel(p) and p.url.startswith(unpacked_in)]
         folders = sorted({package.url.rpartition("/")[0] for package in local})
-        named = (replace(p, direct=False) if p in local else _as_offered(p) for p in packages)
+        named = (replace(p, direct=False) if p in local else as_offered(p) for p in packages)
         lines = [requirement_line(package, self.root) for package in named]
         indexes = [index for package in packages if (index := large_wheels.index_of(package))]
         own = [package.name for package in packages if package.folder]

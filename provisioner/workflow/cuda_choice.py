@@ -1,5 +1,6 @@
 """On a machine with no NVIDIA card, offering to leave NVIDIA's libraries out."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from provisioner.environment.locked import LockedEnvironment
@@ -7,11 +8,11 @@ from provisioner.environment.state import State, read_state
 from provisioner.install.fetching import missing_from_cache
 from provisioner.planning.compatibility import NO_DEVICE
 from provisioner.reporting import Reporter, plural, size_text
-from provisioner.system.host import Host, detect_host
+from provisioner.system.host import Host
 
 
 def offer_no_cuda(
-    locked: LockedEnvironment, reporter: Reporter, host: Host | None = None
+    locked: LockedEnvironment, reporter: Reporter, find_host: Callable[[], Host]
 ) -> LockedEnvironment:
     """Only where this machine hasn't chosen yet, and they are about to be installed."""
     if locked.local.cuda is not None or not locked.is_installable:
@@ -19,7 +20,7 @@ def offer_no_cuda(
     state = read_state(locked.prefix) or State()
     installed = {*state.conda.values(), *state.pip.values()}
     new = [package for package in locked.spare_packages if package.identity not in installed]
-    if not new or not _has_no_card(host or detect_host()):
+    if not new or not _has_no_card(find_host()):
         return locked
     conda, pip = ([p for p in new if p.manager == manager] for manager in ("conda", "pip"))
     downloads = missing_from_cache(conda, pip)

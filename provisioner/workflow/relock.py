@@ -60,12 +60,14 @@ def lock_plans(
     old: LockedEnvironment, plans: list[Plan], options: LockOptions, reporter: Reporter
 ) -> LockedEnvironment:
     """Lock the first of `plans` that works."""
+    from provisioner.engines.uv import default_index
     from provisioner.locking.relaxing import lock_first_that_fits
     from provisioner.locking.sharing import lock_with_one_cuda
 
     reporter.say(f"Locking {old.name} for {' and '.join(plans[0].targets)}")
     require_no_link(old.lock_path)
-    in_background(lock_schema)  # it loads while the solvers wait for the network
+    for needed_later in (default_index, lock_schema):  # while conda's side waits for the network
+        in_background(needed_later)
     previous = old.lock and old.lock.stale_where_damaged(old.request)
     root = old.project.root
     try:
