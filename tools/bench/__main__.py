@@ -8,11 +8,10 @@ from tests.support.packages import build_conda_package, build_wheel
 from tests.support.registry import registry
 from tests.support.work import own_project, work_folder
 from tools.bench.contestants import PROVISION, ROUNDS, clear, contestants
-from tools.bench.installing import install, over_a_slow_link
+from tools.bench.downloading import over_a_slow_link
+from tools.bench.installing import install
 from tools.bench.measure import median, timed
-from tools.bench.no_cuda import no_cuda
 from tools.bench.peers import Peers
-from tools.bench.ratios import ratios
 from tools.bench.table import compared, row
 
 
@@ -65,9 +64,6 @@ def scale(root: Path) -> None:
 PARTS: dict[str, Callable[[Path], None]] = {
     "2.4": lambda root: install(root, "2.4", "conda", 0.6),
     "2.10": lambda root: install(root, "2.10", "pip", 1.0),
-    "ratios-2.10": lambda root: ratios(root, "2.10", "pip", "micromamba + uv", 1.0),
-    "ratios-2.4": lambda root: ratios(root, "2.4", "conda", "pixi", 0.6),
-    "no-cuda": no_cuda,
     "link": over_a_slow_link,
     "lock": lock,
     "scale": scale,

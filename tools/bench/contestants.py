@@ -35,13 +35,14 @@ class Contestant:
         self.folder = Folder(
             root / "project", _AS_IT_COMES | {"PROVISION_CACHE_DIR": root / "cache", **variables}
         )
+        self.lock_path = self.folder / f"{self.name}.conda-lock.yml"
 
     def run(self, *arguments: str, watch_memory: bool = False) -> Usage:
         folder, command = self.folder, [self.program, *arguments]
         return timed(list(map(str, command)), own_project(folder.path), folder.env, watch_memory)
 
     def locked(self) -> PlatformLock:
-        return read_lock(self.folder / f"{self.name}.conda-lock.yml").platforms["linux-64"]
+        return read_lock(self.lock_path).platforms["linux-64"]
 
 
 def contestants(root: Path, minor: str) -> dict[str, Contestant]:
