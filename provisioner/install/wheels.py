@@ -27,8 +27,8 @@ from provisioner.system.processes import in_background, run_together, uninterrup
 
 # Downloaded all at once, the largest would end together, and nothing could be unpacked till then.
 _LANES = threading.Semaphore(2)
-# One for each core to unpack, and the next on its way. More would only wait, and fill memory.
-_HUGE_AT_ONCE = (os.cpu_count() or 1) + 1
+# More than the cores can unpack would only wait, and fill memory until they are written to disk.
+_HUGE_AT_ONCE = max(2, os.cpu_count() or 2)
 
 
 def requirement_line(package: Package, project_root: Path) -> str:

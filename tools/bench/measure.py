@@ -20,7 +20,7 @@ Variables = Mapping[str, object]
 class Usage(NamedTuple):
     seconds: float
     cpu_seconds: float
-    peak_megabytes: float  # of the largest process, the library probe aside
+    peak_megabytes: float  # of the largest process, but for those that load TensorFlow or CUDA
 
 
 def timed(
@@ -55,7 +55,8 @@ def _largest_process(pid: int | str) -> float:
     with suppress(OSError, IndexError):
         proc = Path("/proc", str(pid))
         own = int((proc / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-        is_probe = b"loadcheck" in (proc / "cmdline").read_bytes()
+        command = (proc / "cmdline").read_bytes()
+        is_probe = b"loadcheck" in command or b"import tensorflow" in command
         children = [c for path in proc.glob("task/*/children") for c in path.read_text().split()]
         return max([0 if is_probe else own, *map(_largest_process, children)])
     return 0
