@@ -124,7 +124,7 @@ class WheelInstaller:
         may_begin = apart and self.python.is_known and wheels and all(map(is_cached, wheels))
         from_cache = in_background(partial(self._from_cache, wheels)) if may_begin else bool
         # While uv links them, which leaves a core free.
-        sound = in_background(partial(_intact_in_cache, list(filter(is_cached, wheels))))
+        sound = in_background(partial(intact_in_cache, list(filter(is_cached, wheels))))
         try:
             conda()
         finally:
@@ -246,7 +246,7 @@ class WheelInstaller:
         ]
 
 
-def _intact_in_cache(wheels: list[Package]) -> set[str]:
+def intact_in_cache(wheels: list[Package]) -> set[str]:
     """Those with no damaged copy in uv's cache. Which copy uv takes can't be told."""
     copies = defaultdict(list)
     for folder in uv_installing.unpacked_wheels(cache_dir()) if wheels else ():

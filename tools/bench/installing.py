@@ -70,15 +70,17 @@ def warm(every: dict[str, Contestant], peers: Peers, minor: str) -> None:
         clear(*[peers.root / ".pixi"] * afresh)
         return times | {"pixi": timed([peers.pixi, *pixis], peers.root, peers.env).seconds}
 
-    rebuilds, floors, imports, ours = [], [], [], every["ours"]
+    rebuilds, floors, checked, imports, ours = [], [], [], [], every["ours"]
     for number in range(WARM_ROUNDS):
         rebuilds.append(beside_pixi(["sync", "--locked"], ["install", "--locked"], afresh=True))
         floors.append({"ours": least_rebuild(ours), "pixi": rebuilds[-1]["pixi"]})
+        checked.append(floors[-1] | {"ours": least_rebuild(ours, "checked")})
         if number < ROUNDS:
             theirs = peers.first_import(peers.pixi_prefix)
             imports.append({"ours": ours.run(*_IMPORT).seconds, "pixi": theirs})
     compared(f"`sync --locked`, warm cache, {minor}", rebuilds, 1.0)
     compared("its floor: starting Python, then rattler and uv alone", floors, 1.0)
+    compared("the same, reading the lock and checking the cache for damage", checked, 1.0)
     compared("the first import after it", imports, 1.0)
     for arguments, pixis in ((["sync"], ["install"]), (["run", "true"], ["run", "true"])):
         idle = [beside_pixi(arguments, pixis, afresh=False) for _ in range(21)]
@@ -87,11 +89,11 @@ def warm(every: dict[str, Contestant], peers: Peers, minor: str) -> None:
     compared(f"`--help`, {minor}", helping, 0.2)
 
 
-def least_rebuild(ours: Contestant) -> float:
-    """With the libraries that read the lock and guard the project, and none of our own work."""
+def least_rebuild(ours: Contestant, *mode: str) -> float:
+    """With the libraries that read the lock and guard the project, and none of our modules."""
     clear(prefix := ours.folder / "floor")
     starting = timed([sys.executable, "-c", "import filelock, yaml"], _CHECKOUT).seconds
-    command = [sys.executable, "-m", "tools.bench.engines_alone", ours.lock_path, prefix]
+    command = [sys.executable, "-m", "tools.bench.engines_alone", ours.lock_path, prefix, *mode]
     return starting + float(run(command, cwd=_CHECKOUT, env=ours.folder.env, check=True).stdout)
 
 
