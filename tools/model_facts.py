@@ -8,11 +8,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
 from pathlib import Path
 
 from provisioner.catalog.models import TABLE
 from provisioner.catalog.releases import releases
+from provisioner.catalog.spans import spans_of
 from tools.api_names.__main__ import pinned
 from tools.api_names.wheels import Sources, sources_of
 
@@ -21,6 +21,7 @@ _KERAS_PARTS = r"(_impl/keras/|src/)?(layers/|engine/|models|feature_column/|pre
 _HEADER = """\
 # Written by `python -m tools.model_facts`. Each line: a kind, the releases, and the names.
 # An op's attribute or a layer's argument is listed only if it came or went.
+# A span with no end holds from then on. The newest release that was read: {}
 """
 
 
@@ -92,15 +93,15 @@ def lines(columns: dict[str, set[str]]) -> list[str]:
         kind, name = fact.split()
         if part and (kind == "contrib-op" or having == [m for m in minors if owner in columns[m]]):
             continue
-        runs = (list(run) for has, run in groupby(minors, having.__contains__) if has)
-        rows[kind, ",".join(f"{run[0]}-{run[-1]}" for run in runs)].append(name)
+        rows[kind, spans_of(having, minors)].append(name)
     return [f"{kind} {span} {' '.join(names)}\n" for (kind, span), names in sorted(rows.items())]
 
 
 def main() -> None:
     with ThreadPoolExecutor(4) as pool:
         columns = dict(zip(releases(), pool.map(read_release, releases()), strict=True))
-    TABLE.write_text("".join([_HEADER, *lines(columns)]), newline="\n")
+    header = _HEADER.format(list(releases())[-1])
+    TABLE.write_text("".join([header, *lines(columns)]), newline="\n")
 
 
 if __name__ == "__main__":

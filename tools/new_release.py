@@ -92,7 +92,8 @@ def main() -> int:
     print(f"Added {', '.join(added)}", flush=True)
     minors = set(map(minor_of, added))
     steps = [["tools.matrix", "--repin", "--again", *(f"*_{minor}_*" for minor in sorted(minors))]]
-    steps += [["tools.api_names"]] * bool(minors - known)  # it reads the new pins
+    if minors - known:
+        steps += [["tools.api_names"], ["tools.model_facts"]]  # they read the new pins
     for step in [*steps, ["tools.troubleshooting"]]:
         if status := subprocess.call([sys.executable, "-m", *step]):
             print(f"{step[0]} failed. The new rows stay, to be corrected.", file=sys.stderr)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from provisioner.catalog.data import load
-from provisioner.catalog.releases import releases, version_key
+from provisioner.catalog.releases import cached_per_releases, releases
+from provisioner.catalog.spans import within
 
 TABLE = Path(__file__).parent / "data" / "api_names.txt"
 
@@ -18,7 +19,7 @@ class KerasSeries(NamedTuple):
     version: str = ""  # the one that was read; empty where TensorFlow brings it
 
 
-@cache
+@cached_per_releases
 def keras_series() -> dict[str, KerasSeries]:
     """The versions of the `keras` package that the table tells apart, oldest first."""
     found = {}
@@ -33,7 +34,7 @@ def has(name: str, minor: str) -> bool:
     return minor in releases_with(name)
 
 
-@cache
+@cached_per_releases
 def releases_with(name: str) -> frozenset[str]:
     """`keras.*` counts for a release if any Keras that works with the release has it."""
     if name.partition(".")[0] == "keras":
@@ -57,20 +58,8 @@ def _versions_with(name: str, versions: tuple[str, ...]) -> frozenset[str]:
         name, _, last = name.rpartition(".")
         for spans, names in _table().get(name, ()):
             if f" {last} " in names:
-                return _within(spans, versions)
+                return frozenset(within(spans, versions))
     return frozenset(versions)
-
-
-@cache
-def _within(spans: str, versions: tuple[str, ...]) -> frozenset[str]:
-    """A span with no end also holds for the releases that are newer than the table."""
-    bounds = [(low, high or versions[-1]) for low, high in (s.split("-") for s in spans.split(","))]
-    return frozenset(
-        version
-        for version in versions
-        for low, high in bounds
-        if version_key(low) <= version_key(version) <= version_key(high)
-    )
 
 
 @cache

@@ -1,7 +1,6 @@
 """Which releases write and load what a saved model holds. models.toml explains the facts."""
 
 from collections.abc import Collection
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +8,8 @@ from packaging.specifiers import SpecifierSet
 
 from provisioner.catalog.compat import own_keras2
 from provisioner.catalog.data import load
-from provisioner.catalog.releases import releases, version_key
+from provisioner.catalog.releases import cached_per_releases, releases, version_key
+from provisioner.catalog.spans import within
 
 TABLE = Path(__file__).parent / "data" / "model_facts.txt"
 
@@ -24,15 +24,14 @@ def minors_in(specifier: str) -> list[str]:
     return list(SpecifierSet(specifier).filter(releases()))
 
 
-@cache
+@cached_per_releases
 def names_of(kind: Kind) -> dict[str, list[str]]:
     """The releases that have each name, oldest first. `Conv1D.groups` is a part of `Conv1D`."""
     table: dict[str, list[str]] = {}
     for line in TABLE.read_text(encoding="utf-8").splitlines():
         if line.startswith(f"{kind} "):
             _, spans, *names = line.split()
-            bounds = [list(map(version_key, span.split("-"))) for span in spans.split(",")]
-            having = [m for m in releases() for b in bounds if b[0] <= version_key(m) <= b[-1]]
+            having = list(within(spans, tuple(releases())))
             table |= dict.fromkeys(names, having)
     return table
 

@@ -1,15 +1,19 @@
 """TensorFlow's releases: their patches, Pythons and builds."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import Any
+from functools import cache, cached_property, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from provisioner.catalog.builds import BUILD_ROWS, DEFAULT_BUILD, Build
 from provisioner.catalog.data import as_fields, load
 
 # Of a build's row, the keys that aren't fields of the build as they stand.
 _PLACING_KEYS = ("platforms", "first", "last", "pythons", "facts")
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,17 @@ def minor_of(version: str) -> str:
 def releases() -> dict[str, Release]:
     """Every release by its minor version, oldest first."""
     return {minor: Release(minor, table) for minor, table in load("releases").items()}
+
+
+def cached_per_releases(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`cache` for what follows from `releases()`, which an unverified one may join later."""
+    kept: Callable[..., Result] = cache(lambda _count, *args, **named: function(*args, **named))
+
+    @wraps(function)
+    def current(*args: Arguments.args, **named: Arguments.kwargs) -> Result:
+        return kept(len(releases()), *args, **named)
+
+    return current
 
 
 def by_nearness(minors: list[str], minor: str) -> list[str]:

@@ -8,6 +8,7 @@ from provisioner.catalog import stacks
 from provisioner.catalog.releases import releases, version_key
 from provisioner.catalog.unverified import tables_for
 from tests.support.cli import Folder
+from tests.support.models import saved_model
 from tests.support.packages import build_wheel, index_wheels
 
 NEWEST = [*releases().values()][-1]
@@ -85,6 +86,23 @@ def test_a_project_that_pins_it_gets_it(folder, ahead):
     plan = folder.json("create", "--from", ".", "--dry-run", env=ahead)
 
     assert (plan["tensorflow"], plan["requirements"]) == (f"{NEXT}.0", ["leaf"])
+
+
+def test_it_has_the_ops_of_the_newest_verified(folder, ahead):
+    saved_model(folder / "net", NEWEST.patches[0].version, "MatMul", "XlaCallModule")
+    plan = folder.json("create", "--from", "net", "--tf", NEXT, "--dry-run", env=ahead)
+
+    assert plan["tensorflow"] == f"{NEXT}.0"
+    assert "model-not-loadable" not in codes(plan)
+
+
+def test_it_has_its_names_though_the_code_was_read_before_its_pin(folder, ahead):
+    (folder / "main.py").write_text("import tensorflow as tf\ntf.function(tf.nn.relu)\n")
+    (folder / "requirements.txt").write_text(f"tensorflow=={NEXT}.0\n")
+    plan = folder.json("create", "--from", ".", "--compat", "keras2", "--dry-run", env=ahead)
+
+    assert plan["tensorflow"] == f"{NEXT}.0"
+    assert "compat-incomplete" not in codes(plan)
 
 
 def test_the_verified_libraries_serve_while_they_meet_its_requirements():

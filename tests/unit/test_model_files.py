@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from provisioner.catalog.models import model_rules, names_of
+from provisioner.catalog.models import TABLE, model_rules
 from provisioner.catalog.releases import releases
 from provisioner.errors import ProvisionError
 from provisioner.importers.formats.models.bytecode import read_function
@@ -38,7 +38,7 @@ def refusal(path):
 
 def test_the_tables_cover_the_newest_release():
     newest = list(releases())[-1]
-    assert newest in names_of("op")["MatMul"], "run python -m tools.model_facts"
+    assert f"that was read: {newest}\n" in TABLE.read_text(), "run python -m tools.model_facts"
     assert set(known_pythons()) <= model_rules()["bytecode"].keys() == LAMBDAS.keys()
 
 

@@ -6,13 +6,13 @@ release costs only its own reading.
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
 from pathlib import Path
 
 from provisioner.catalog.api_names import TABLE, keras_series
 from provisioner.catalog.pins import pins_for
 from provisioner.catalog.platforms import platforms
 from provisioner.catalog.releases import minor_of, releases, version_key
+from provisioner.catalog.spans import spans_of
 from tools.api_names.modules import Modules
 from tools.api_names.wheels import Sources, sources_of
 
@@ -81,9 +81,7 @@ def lines(columns: dict[str, set[str]]) -> list[str]:
         # Where a module's names couldn't be read, it is taken to have them all.
         having[name] = [v for v in having[module] if name in columns[v] or module not in modules[v]]
         if having[name] != having[module]:
-            runs = (list(run) for has, run in groupby(versions, having[name].__contains__) if has)
-            spans = ",".join(f"{run[0]}-{run[-1]}" for run in runs)
-            rows[module, spans.removesuffix(versions[-1])].append(last)
+            rows[module, spans_of(having[name], versions)].append(last)
     return [
         f"{module} {span} {' '.join(names)}\n" for (module, span), names in sorted(rows.items())
     ]

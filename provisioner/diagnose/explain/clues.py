@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -10,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from provisioner.catalog.gpus import capability_of_card, last_driver
 from provisioner.catalog.platforms import platform_of_library
 from provisioner.catalog.programs import TENSORFLOW, needs_of, programs
-from provisioner.catalog.releases import releases
+from provisioner.catalog.releases import cached_per_releases, releases
 from provisioner.diagnose.explain.rulebook import terms
 from provisioner.diagnose.explain.scan import Hit
 from provisioner.planning.compatibility import working_sources
@@ -71,19 +70,19 @@ def gather(hits: list[Hit]) -> Clues:
     return Clues(platform, stated, list(filter(None, hints)), capabilities, wsl, is_examined, last)
 
 
-@cache
+@cached_per_releases
 def cuda_versions() -> dict[str, str]:
     """The CUDA version of every release, those before the catalog too; oldest first."""
     older = {minor: entry["cuda"] for entry in terms()["older"] for minor in entry["releases"]}
     return older | {minor: release.cuda for minor, release in releases().items()}
 
 
-@cache
+@cached_per_releases
 def matching(specifier: str) -> list[str]:
     return list(SpecifierSet(specifier).filter(cuda_versions()))
 
 
-@cache
+@cached_per_releases
 def wanted_files() -> dict[str, list[str]]:
     """The releases that open each file, by the file's name."""
     wanted: dict[str, list[str]] = {}
