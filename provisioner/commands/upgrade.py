@@ -9,6 +9,7 @@ from provisioner.commands import kernel
 from provisioner.commands.create import summary
 from provisioner.environment import provenance
 from provisioner.environment.locked import LockedEnvironment, read_environment
+from provisioner.environment.orphans import orphan_warnings, orphans
 from provisioner.environment.state import read_state
 from provisioner.errors import ProvisionError, tolerating
 from provisioner.locking.lockfile import render_lock
@@ -80,7 +81,10 @@ def _code_warnings(old: Release, plan: Plan) -> list[Problem]:
 
 
 def _require_free(project: Project, old: str, new: str) -> None:
-    places = [project.lock_path(new), project.prefix(new)]
+    places = [project.lock_path(new)]
+    # An upgrade that git undid leaves its folder, which can serve again.
+    if new not in orphans(project) or project.local(old).prefix or project.local(new).prefix:
+        places.append(project.prefix(new))
     if old != new and (new in project.requests or any(map(os.path.lexists, places))):
         message = f"{old} would become {new}, and this project has one of that name."
         if new in project.requests:
@@ -96,7 +100,9 @@ def _renamed(
     assert locked.lock
     rename(Project(locked.project.root), locked.name, name, render_lock(locked.lock, name))
     project = Project(locked.project.root)
-    if read_state(locked.prefix) and locked.prefix != project.prefix(name):
+    if os.path.lexists(project.prefix(name)):  # the same folder, or an earlier upgrade's
+        reporter.warn(*orphan_warnings(project))
+    elif read_state(locked.prefix):
         move(locked.prefix, project.prefix(name))  # with the user's own files and packages
         provenance.forget(str(locked.prefix))
     reporter.say(f"{locked.name} is now {name}, and its lock {project.lock_path(name).name}")

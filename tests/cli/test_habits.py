@@ -90,6 +90,26 @@ def test_upgrade_takes_the_name_the_lock_the_kernel_and_the_users_files_along(fo
     assert kernel["display_name"].startswith("tf-2.10 ")
 
 
+def test_an_upgrade_that_git_undid_can_be_made_again(folder):
+    folder.provision("create", "--tf", "2.4", "--source", "none")
+    committed = {path: path.read_bytes() for path in folder.path.glob("*.*ml")}
+    folder.provision("upgrade", "--tf", "2.10")
+    (folder / "tf-2.10.conda-lock.yml").unlink()
+    for path, content in committed.items():
+        path.write_bytes(content)
+    folder.provision("add", "leaf==1.0")
+    files = [folder.prefix(name) / "weights.h5" for name in ("tf-2.4", "tf-2.10")]
+    for file in files:
+        file.write_text(file.parent.name)
+
+    (warning,) = folder.json("upgrade", "--tf", "2.10")["warnings"]
+    folder.provision(*warning["fixes"][0]["command"][1:])
+
+    assert folder.evaluate("import leaf; print(leaf.__version__)", name="tf-2.10").strip() == "1.0"
+    assert not (folder.prefix("tf-2.4") / "bin/python").exists()
+    assert [file.read_text() for file in files] == ["tf-2.4", "tf-2.10"]
+
+
 def test_an_upgrade_that_cannot_keep_a_pin_changes_nothing_and_names_the_way(folder):
     folder.provision(
         "create", "--tf=2.10", "--python=3.8", "-n", "own", "--with=numpy==1.26.4", "--no-install"
