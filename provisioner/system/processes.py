@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -42,24 +42,28 @@ def run_child(
     variables = dict(os.environ if env is None else env)
     if not keep_pythonpath:
         variables.pop("PYTHONPATH", None)
-    with _collecting(None) as (stdout, output), _collecting(on_line) as (stderr, errors):
-        child = subprocess.Popen(
-            command,
-            env=variables,
-            cwd=cwd,
-            stdin=subprocess.PIPE,
-            stdout=stdout,
-            stderr=stderr,
-            preexec_fn=dying_with_us(),
-        )
-        try:
-            tie_to_us(child.pid, descendants=True)
-            _start(lambda: child.communicate(stdin.encode(errors="replace")))
-            _wait([_start(child.wait)], timeout)  # its own time limit polls slowly
-            status = child.returncode
-        finally:
-            child.kill()
-            child.wait()
+    with (
+        _collecting(None) as (stdout, output),
+        _collecting(on_line) as (stderr, errors),
+        ExitStack() as ending,
+    ):
+        # Python's fork hooks would swallow the interrupt, and leave logging's lock held.
+        with uninterrupted():
+            child = subprocess.Popen(
+                command,
+                env=variables,
+                cwd=cwd,
+                stdin=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
+                preexec_fn=dying_with_us(),
+            )
+            ending.callback(child.wait)
+            ending.callback(child.kill)
+        tie_to_us(child.pid, descendants=True)
+        _start(lambda: child.communicate(stdin.encode(errors="replace")))
+        _wait([_start(child.wait)], timeout)  # its own time limit polls slowly
+        status = child.returncode
     return Finished(status, "".join(output), "".join(errors))
 
 
@@ -177,11 +181,13 @@ def run_together(jobs: Sequence[Callable[[], object]], workers: int) -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C and SIGTERM back until the block ends."""
+    """Hold Ctrl-C and SIGTERM back until the block ends. They reach only the main thread."""
+    is_main = threading.current_thread() is threading.main_thread()
     held: list[int] = []
     previous = {
         number: signal.signal(number, lambda caught, _: held.append(caught))
         for number in (signal.SIGINT, signal.SIGTERM)
+        if is_main and signal.getsignal(number) != signal.SIG_IGN
     }
     try:
         yield
