@@ -23,9 +23,8 @@ from nbformat import v4
 from provisioner.importers.code.notebook import Cell, read_notebook
 from provisioner.runtime.hook import JUPYTER
 from provisioner.system.host import RUNTIME_DIR
-from provisioner.system.processes import dying_with_us, tie_to_us
+from provisioner.system.processes import dying_with_us, signals_to_pass_on, tie_to_us
 
-_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK")
 _LONGEST_SOCKET_PATH = 90  # of about 104 bytes; the rest is for a socket's own name
 _SECONDS_TO_START = 600  # a first import from a network drive takes minutes
 _COLABS_TITLE = re.compile(r"\A(?:(?:#.*)?\n)++(?=%%)")
@@ -108,9 +107,8 @@ def _pass_signals_to(group: int) -> list[int]:
             with suppress(OSError):
                 os.killpg(group, number)
 
-    for number in (getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, pass_on)
+    for number in signals_to_pass_on():
+        signal.signal(number, pass_on)
     return received
 
 

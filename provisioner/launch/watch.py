@@ -13,11 +13,10 @@ from typing import NamedTuple, TextIO
 from provisioner.launch import descendants
 from provisioner.launch.relay import Relay
 from provisioner.system.launch import start
-from provisioner.system.processes import uninterrupted
+from provisioner.system.processes import signals_to_pass_on, uninterrupted
 
 _STEP_SECONDS = 0.1
 _SECONDS_FOR_THE_BACKGROUND = 10
-_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK")
 _NOT_ENDING = ("SIGUSR1", "SIGUSR2")
 _CRASHES = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGKILL", "SIGSEGV")
 _WINDOWS_FAULTS = range(0xC0000000, 0xD0000000)  # above them lie the statuses of `exit(-1)`
@@ -139,9 +138,7 @@ def _signals_passed_to(child: "subprocess.Popen[bytes]") -> Iterator[list[int]]:
         if not is_from_keyboard:
             child.send_signal(number)
 
-    numbers = (getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name))
-    heeded = (number for number in numbers if signal.getsignal(number) != signal.SIG_IGN)
-    previous = {number: signal.signal(number, pass_on) for number in heeded}
+    previous = {number: signal.signal(number, pass_on) for number in signals_to_pass_on()}
     try:
         yield received
     finally:

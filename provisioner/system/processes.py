@@ -20,6 +20,7 @@ _PROCESS_TERMINATE_AND_SET_QUOTA = 0x101
 _JOB_EXTENDED_LIMITS = 9
 _JOB_SILENT_BREAKAWAY_OK = 0x1000
 _JOB_KILL_ON_CLOSE = 0x2000
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK")
 
 
 class Finished(NamedTuple):
@@ -177,6 +178,12 @@ def run_together(jobs: Sequence[Callable[[], object]], workers: int) -> None:
         _wait([_start(work) for _ in jobs[:workers]])
     finally:
         waiting.clear()
+
+
+def signals_to_pass_on() -> list[int]:
+    """Those that people send to a program, less any that we were told to ignore, as by nohup."""
+    numbers = (getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name))
+    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
 
 @contextmanager

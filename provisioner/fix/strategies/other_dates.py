@@ -37,7 +37,9 @@ def _movable(diagnosis: Diagnosis) -> list[str]:
     serves it alone, unless it is known to have broken some release."""
     environment = diagnosis.environment
     tensorflows = environment.with_dependencies([TENSORFLOW]) | {*BOOTSTRAP}
-    others = [name for name in diagnosis.loaded_packages if name not in tensorflows]
+    # An old pytest would only keep the test from starting.
+    runners = environment.with_dependencies(n for n in environment.installed if "pytest" in n)
+    others = [name for name in diagnosis.loaded_packages if name not in tensorflows | runners]
     wanted = environment.with_dependencies([*diagnosis.suspects, *others])
     if diagnosis.involves_tensorflow:
         wanted |= set(capped_packages())
