@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 
 from provisioner.catalog.api_names import has, keras_series, keras_with
 from provisioner.catalog.builds import DISTRIBUTIONS
@@ -71,14 +71,36 @@ class ReleaseOptions:
         One that lacks a name which the code uses is left out.
         """
         marks = [m for m in [*LAST_BEFORE_BREAKS, list(releases())[-1]] if m in self._others()]
-        fitting = [
-            minor for minor in marks if self._lacked_by(minor) <= self._lacked_by(self._minor)
-        ]
+        fitting = list(filter(self._has_the_names, marks))
         own = version_key(self._minor)
         older = [minor for minor in reversed(fitting) if version_key(minor) < own]
         newer = [minor for minor in fitting if version_key(minor) > own]
         changes = (change for minor in [*older, *newer] for change in self.to_release(minor))
         return list({str(change): change for change in changes}.values())
+
+    def on_the_way_to(self, landmark: str) -> list[Change]:
+        """The releases between it and this one, or the landmark before it. The nearest first."""
+        known = list(releases())
+        if landmark not in known:
+            return []
+        own, far = known.index(self._minor), known.index(landmark)
+        back_from_it = known[far + 1 : own] if far < own else known[own + 1 : far][::-1]
+        between = takewhile(lambda minor: minor not in LAST_BEFORE_BREAKS, back_from_it)
+        return self._moves_to([minor for minor in between if minor[0] == landmark[0]][::-1])
+
+    def before_the_landmarks(self) -> list[Change]:
+        """From a release of TensorFlow 1, the earlier ones. The nearest first."""
+        first = min(self._minor, LAST_BEFORE_BREAKS[0], key=version_key)
+        earlier = list(takewhile(lambda minor: minor != first, releases()))
+        return self._moves_to(earlier[::-1]) if self._minor.startswith("1.") else []
+
+    def _moves_to(self, minors: list[str]) -> list[Change]:
+        """To each that has the code's names and can be kept on this machine."""
+        return [
+            Change(joined(Edit({"tensorflow": minor}), self._keras_on(minor)))
+            for minor in minors
+            if minor in self._others() and self._has_the_names(minor) and self._is_supported(minor)
+        ]
 
     def with_older_kerases(self) -> list[Change]:
         """For code that imports `keras`: the last 1.x with each earlier Keras, the newest first."""
@@ -105,7 +127,7 @@ class ReleaseOptions:
         places = (
             (minor, python)
             for minor in ranked
-            if self._lacked_by(minor) <= self._lacked_by(self._minor)
+            if self._has_the_names(minor)
             if minor == self._minor or self._is_supported(minor)
             if (python := next((p for p in pythons if self._takes(minor, p, pin)), ""))
         )
@@ -122,6 +144,9 @@ class ReleaseOptions:
 
     def _lacked_by(self, minor: str) -> set[str]:
         return {name for name in self._names if not has(name, minor)}
+
+    def _has_the_names(self, minor: str) -> bool:
+        return self._lacked_by(minor) <= self._lacked_by(self._minor)
 
     def _to_one_of(self, minors: list[str], needed: set[str]) -> Iterator[Change]:
         """A mode comes first: it needs no other TensorFlow, and no other CUDA."""

@@ -78,9 +78,10 @@ def test_a_wrapper_that_calls_provision_run_gets_the_trials_environment(fixing):
 def test_a_trial_stops_once_it_is_past_the_failure_and_leaves_no_process(fixing, tmp_path):
     fixing.create("tables")
     note = f"print(child.pid, file=open({str(tmp_path / 'pids')!r}, 'a'))\n"
-    code = f"{SLEEPER}{note}{FAILS}time.sleep(600)\n"
+    code = f"{SLEEPER}{note}{FAILS}time.sleep(30)\nopen({str(tmp_path / 'end')!r}, 'w')\n"
 
     assert fixing.cures(code, "--timeout", "3") == ["tables<3"]
+    assert not (tmp_path / "end").exists()
     assert "It was still running at --timeout" in fixing.last.stderr
     assert all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split())
 

@@ -18,6 +18,7 @@ from provisioner.fix import versions as versions_module
 from provisioner.fix.change import Change, bounded
 from provisioner.fix.diagnosis import Diagnosis
 from provisioner.fix.environment import Environment
+from provisioner.fix.probes.runner import ProbeRunner
 from provisioner.fix.run import Run
 from provisioner.fix.search import Verdict, minimise, nearest, nearest_version
 from provisioner.fix.strategies import (
@@ -76,7 +77,8 @@ def diagnose(tmp_path, monkeypatch):
         failure = Failure(frames=frames, loaded=frozenset([*PACKAGES, "tensorflow"]), **fields)
         request = request or Request(minor, sources={this_platform(): "pip"})
         environment = Environment(Path(), tmp_path, request, releases()[minor], "3.10")
-        return Diagnosis(failure, Run(), environment, Host(this_platform(), gpus), None)
+        probes = ProbeRunner(environment, tmp_path, None)
+        return Diagnosis(failure, Run(), environment, Host(this_platform(), gpus), probes)
 
     return diagnose
 
@@ -195,6 +197,32 @@ def test_code_for_the_standalone_keras_gets_its_earlier_versions_too(diagnose):
     )
     last = list(other_release.changes(diagnosis, old_enough))[-1]
     assert str(last) == "TensorFlow 1.15, keras<=2.1.6"
+
+
+def cured_by(*minors):
+    return SimpleNamespace(
+        judge=lambda change: (
+            Verdict.PASSES if change.edit.set.get("tensorflow") in minors else Verdict.SAME
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("minor", "curing", "nearest_one"),
+    [
+        ("2.10", ("2.3", "2.4", "2.5", "2.6", "2.7"), "2.7"),
+        ("2.15", ("2.10",), "2.10"),
+        ("2.11", ("2.12", "2.13", "2.14", "2.15"), "2.12"),
+        ("1.15", ("1.8", "1.9", "1.10"), "1.10"),
+        ("1.9", ("1.8",), "1.8"),
+    ],
+)
+def test_the_nearest_release_that_cures_is_found(diagnose, minor, curing, nearest_one):
+    error = {"kind": "TypeError", "message": "f() got an unexpected keyword argument 'a'"}
+    on_the_cpu = Request(minor, sources={this_platform(): "none"})
+    diagnosis = diagnose("tensorflow", minor, request=on_the_cpu, **error)
+    found = list(other_release.changes(diagnosis, cured_by(*curing)))
+    assert str(found[-1]) == f"TensorFlow {nearest_one}"
 
 
 def test_graph_mode_is_no_cure_for_an_op_that_failed(diagnose):

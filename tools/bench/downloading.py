@@ -11,7 +11,7 @@ from tools.bench.table import row
 
 
 def over_a_slow_link(root: Path) -> None:
-    with slow_link(link := Link()) as proxy:
+    with slow_link(link := Link(100e6 / 8)) as proxy:
 
         def measure(name: str, install: Callable[[], float]) -> tuple[str, float]:
             before, seconds = link.carried, install()

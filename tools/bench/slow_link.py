@@ -1,4 +1,4 @@
-"""A proxy on this machine through which all downloads together get 100 Mbit/s."""
+"""A proxy on this machine that counts what all downloads carry, and can slow them."""
 
 import socket
 import socketserver
@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-BYTES_PER_SECOND = 100e6 / 8
 _BURST = 0.05  # seconds of an idle link that may be caught up on
 
 
 class Link:
-    def __init__(self) -> None:
+    def __init__(self, bytes_per_second: float = float("inf")) -> None:
+        self._bytes_per_second = bytes_per_second
         self._free_at, self._lock = 0.0, threading.Lock()
         self.carried = 0  # bytes
 
@@ -20,7 +20,7 @@ class Link:
         with self._lock:
             self.carried += size
             start = max(self._free_at, time.monotonic() - _BURST)
-            self._free_at = end = start + size / BYTES_PER_SECOND
+            self._free_at = end = start + size / self._bytes_per_second
         time.sleep(max(end - time.monotonic(), 0))
 
 

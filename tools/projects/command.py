@@ -13,8 +13,10 @@ from typing import Any
 Result = dict[str, Any]
 
 
-def run_provision(project: Path, *arguments: str) -> "subprocess.CompletedProcess[str]":
-    variables = {"PYTHONPATH": str(Path(__file__).parents[2]), "PROVISION_NO_CUDA": "1"}
+def run_provision(
+    project: Path, *arguments: str, **variables: str
+) -> "subprocess.CompletedProcess[str]":
+    variables |= {"PYTHONPATH": str(Path(__file__).parents[2]), "PROVISION_NO_CUDA": "1"}
     variables |= {"PROVISION_ENVS_DIR": str(project.parent / "environments")}
     return subprocess.run(
         [sys.executable, "-m", "provisioner", *arguments],
@@ -27,9 +29,9 @@ def run_provision(project: Path, *arguments: str) -> "subprocess.CompletedProces
     )
 
 
-def provision(project: Path, verb: str, *arguments: str) -> Result:
+def provision(project: Path, verb: str, *arguments: str, **variables: str) -> Result:
     """Its JSON, and under `log` what it and the program printed."""
-    done = run_provision(project, verb, "--json", *arguments)
+    done = run_provision(project, verb, "--json", *arguments, **variables)
     failed = {"error": {"message": done.stderr[-999:]}}
     return (json.loads(done.stdout) if done.stdout else failed) | {"log": done.stderr}
 

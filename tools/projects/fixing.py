@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from provisioner.errors import ProvisionError
 from provisioner.importers.reader import import_project
 from provisioner.system.prefix import this_platform
 from tests.support.repositories import write_files
+from tools.bench.slow_link import Link, slow_link
 from tools.projects import sandbox
 from tools.projects.command import Result, provision, run_provision, scratch_project
 
@@ -32,10 +31,14 @@ _REPORTED = ("outcome", "changes", "moved", "tries", "seconds_running", "error",
 
 
 def _fixed(project: Path, *command: str) -> Result:
-    answer = provision(project, "fix", "--yes", *command)
+    began = time.monotonic()
+    with slow_link(link := Link()) as proxy:
+        answer = provision(project, "fix", "--yes", *command, **proxy)
+        seconds = time.monotonic() - began
     findings = [each["message"] for each in answer.get("findings", [])]
     kept = {key: answer[key] for key in _REPORTED if key in answer}
-    kept["program-runs"] = answer.get("runs", 0)
+    kept["program-runs"], kept["megabytes"] = answer.get("runs", 0), round(link.carried / 1e6)
+    kept["seconds-beyond"] = round(seconds - answer.get("seconds_running", 0), 1)
     evidence = [each.get("evidence", "") for each in answer.get("findings", [])]
     return kept | {"findings": findings, "exception": "".join(evidence[-1:])}
 
@@ -65,22 +68,14 @@ def _program(case: dict[str, Any], project: Path) -> Result:
     if "error" in created:
         return {"runs": False} | created
     command, before = case.get("command", ["python", "main.py"]), _files_of(project)
-    began, received = time.monotonic(), _bytes_received()
     result = _fixed(project, *command)
-    beyond = time.monotonic() - began - result.get("seconds_running", 0)
-    megabytes = round((_bytes_received() - received) / 1e6)
     if case.get("own-error"):
         is_right = (
             result.get("outcome") == "own-error" and before.items() <= _files_of(project).items()
         )
     else:
         is_right = result.get("outcome") == "runs" and _works(case, command, project, result)
-    return {"runs": is_right, "seconds-beyond": round(beyond, 1), "megabytes": megabytes} | result
-
-
-def _bytes_received() -> int:
-    """By the whole machine, so nothing else should be downloading."""
-    return sum(each.bytes_recv for each in psutil.net_io_counters(pernic=True).values())
+    return {"runs": is_right} | result
 
 
 def _prepare(case: dict[str, Any], project: Path) -> None:

@@ -8,6 +8,7 @@ from provisioner.failure.failure import Failure
 from provisioner.fix.change import Change
 from provisioner.fix.diagnosis import Diagnosis
 from provisioner.fix.oracle import Oracle
+from provisioner.fix.progress import is_of_an_interface
 from provisioner.fix.search import nearest
 
 
@@ -17,15 +18,30 @@ def keras2(diagnosis: Diagnosis, _: Oracle) -> Iterator[Change]:
 
 
 def changes(diagnosis: Diagnosis, oracle: Oracle) -> Iterator[Change]:
-    for change in _ladder(diagnosis):
+    releases, ladder = diagnosis.releases, _ladder(diagnosis)
+    for change in ladder:
         yield change
         if oracle.judge(change).is_cure and not change.obstacle:
+            yield from _nearer_than(change, diagnosis, oracle)
             return  # the rest lie farther off, or the other way
-    if any(map(_builds_graphs, _ladder(diagnosis))):
-        options = diagnosis.releases.with_older_kerases()
-        found = nearest(range(len(options)), lambda index: oracle.judge(options[index]))
-        if found is not None:
-            yield options[found]
+    if any(map(_builds_graphs, ladder)):
+        yield from _nearest(releases.with_older_kerases(), oracle)
+    # TensorFlow 1 changed its arguments in every release, and has no landmark at its start.
+    if ladder and is_of_an_interface(diagnosis.failure) and not diagnosis.meant:
+        yield from _nearest(releases.before_the_landmarks(), oracle)
+
+
+def _nearer_than(cure: Change, diagnosis: Diagnosis, oracle: Oracle) -> Iterator[Change]:
+    """Most often the break is right at the landmark, which one trial shows."""
+    options = diagnosis.releases.on_the_way_to(cure.edit.set.get("tensorflow", ""))
+    if options and oracle.judge(options[-1]).is_cure:
+        yield from _nearest(options, oracle)
+
+
+def _nearest(options: list[Change], oracle: Oracle) -> Iterator[Change]:
+    found = nearest(range(len(options)), lambda index: oracle.judge(options[index]))
+    if found is not None:
+        yield options[found]
 
 
 def _ladder(diagnosis: Diagnosis) -> list[Change]:
