@@ -22,7 +22,7 @@ def index(registry, tmp_path_factory):
     for name in ("base", "steady", "young"):
         for version in ("1.0", "2.0", *(("3.0", "4.0") if name == "base" else ())):
             build_wheel(own.index, name, version, {})
-    for name in ("one", "two"):
+    for name in ("left", "right"):
         build_wheel(own.index, name, "1.0", {}, ["base>=2"])
         build_wheel(own.index, name, "0.1", {}, ["base"])
     build_sdist(own.index, "mpi4py", "3.0", {"setup.py": "raise SystemExit('no mpicc')"})
@@ -95,28 +95,28 @@ def test_a_projects_own_lock_is_read_where_there_is_nothing_else(project):
 
 
 def test_the_fewest_pins_are_loosened_by_the_least(project):
-    pins = "one==1.0\ntwo==1.0\nbase==1.0"
+    pins = "left==1.0\nright==1.0\nbase==1.0"
     (warning,) = create(project, pins)["warnings"]
 
     assert warning["message"].startswith("base==1.0 became base==2.0: ")
     request = tomllib.loads((project / "provision.toml").read_text())["environments"]["tf-2.4"]
-    assert sorted(request["requirements"]) == ["base==2.0", "one==1.0", "two==1.0"]
+    assert sorted(request["requirements"]) == ["base==2.0", "left==1.0", "right==1.0"]
     assert create(project, pins)["lock_written"] is False
 
 
 def test_a_pin_that_is_named_in_a_conflict_but_need_not_move_stays_as_written(project):
-    (warning,) = create(project, "one>=1\nbase==1.0")["warnings"]
+    (warning,) = create(project, "left>=1\nbase==1.0")["warnings"]
     assert warning["message"].startswith("base==1.0 became base==2.0: ")
-    assert '"one>=1"' in (project / "provision.toml").read_text()
+    assert '"left>=1"' in (project / "provision.toml").read_text()
 
 
 def test_an_override_wins_over_a_packages_own_requirement(project, tmp_path):
-    create(project, "one==1.0\nsteady", "--override", "base==1.0", "--without", "steady")
+    create(project, "left==1.0\nsteady", "--override", "base==1.0", "--without", "steady")
     assert locked(project)["base"] == "1.0" and "steady" not in locked(project)
 
     other = Folder(tmp_path / "other", project.env)
     copied = other.json("create", "--from", project / "provision.toml", "--dry-run")
-    assert (copied["requirements"], copied["overrides"]) == (["one==1.0"], ["base==1.0"])
+    assert (copied["requirements"], copied["overrides"]) == (["left==1.0"], ["base==1.0"])
 
 
 def test_a_typed_clash_is_named_with_a_command_that_works(project):
@@ -127,12 +127,12 @@ def test_a_typed_clash_is_named_with_a_command_that_works(project):
         "3.8",
         "--no-install",
         "--with",
-        "one==1.0",
+        "left==1.0",
         "--with=base<2",
     )
     error = project.error("create", *options)
 
-    assert error["message"].splitlines()[1:] == ["  one>=1.0 needs base>=2"]
+    assert error["message"].splitlines()[1:] == ["  left>=1.0 needs base>=2"]
     project.provision(*shlex.split(error["fix"].partition("provision ")[2]))
     assert locked(project)["base"] == "2.0"
 
