@@ -97,6 +97,10 @@ def adding(*requirements: str) -> Edit:
     return Edit(add={"requirements": requirements})
 
 
+def cpu_build_on(platform: str) -> Edit:
+    return Edit(add={"sources": {platform: "none"}})
+
+
 def distinct(problems: Iterable[Problem]) -> list[Problem]:
     """The first of each code and message."""
     first: dict[tuple[str, str], Problem] = {}

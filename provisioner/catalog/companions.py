@@ -51,6 +51,10 @@ def add_on_ceilings(minor: str) -> dict[str, str]:
     }
 
 
+def first_use_of(package: str) -> list[str]:
+    return list(load("companions")["first-use"].get(package, ()))
+
+
 def made_for(minor: str) -> dict[str, str]:
     """The versions of the add-ons, and of a Keras that TensorFlow doesn't bring, that work."""
     rows = load("companions")["keras"]

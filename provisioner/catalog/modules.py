@@ -1,6 +1,7 @@
 """Which distribution provides a module."""
 
 import sys
+from fnmatch import fnmatchcase
 from functools import cache
 
 from provisioner.catalog.data import load
@@ -16,6 +17,18 @@ def distributions_of(module: str) -> list[str]:
     return [canonical(parts[0])] if module_is(parts[0], "same") else []
 
 
+def package_of_command(word: str) -> str:
+    return str(load("modules")["commands"].get(word, ""))
+
+
+def pytest_plugin_with(word: str) -> str:
+    """The plugin that has this name, or that brings this option, setting or fixture."""
+    for plugin, brought in load("modules")["pytest-plugins"].items():
+        if any(fnmatchcase(word, pattern) for pattern in (plugin, *brought.split())):
+            return str(plugin)
+    return ""
+
+
 def rivals_of(distribution: str) -> list[str]:
     """The others that provide the same module."""
     rows = (names.split() for names in load("modules")["renamed"].values())
@@ -24,6 +37,13 @@ def rivals_of(distribution: str) -> list[str]:
 
 def known_modules() -> set[str]:
     return {*_listed("same"), *_listed("present"), *load("modules")["renamed"]}
+
+
+def brings_tensorflow(module: str) -> bool:
+    """Whether importing this dotted name imports TensorFlow."""
+    name = module.lower()
+    tops = (name, name.partition(".")[0])
+    return any(fnmatchcase(top, pattern) for pattern in _listed("with-tensorflow") for top in tops)
 
 
 def comes_with_python(module: str) -> bool:

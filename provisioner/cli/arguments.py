@@ -132,10 +132,10 @@ def request(root: Path | None = None, **typed: Any) -> Request:
     return replace(Request(""), **given)
 
 
-def request_in(context: typer.Context) -> Request:
+def request_in(context: typer.Context, root: Path | None = None) -> Request:
     """What the command's options say of a request's fields."""
     typed = {option.opts[0]: context.params[option.name or ""] for option in context.command.params}
-    return request(None, **{name: typed.get(row.flag) for name, row in FIELDS.items()})
+    return request(root, **{name: typed.get(row.flag) for name, row in FIELDS.items()})
 
 
 def platforms(typed: Words) -> tuple[str, ...]:

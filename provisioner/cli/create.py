@@ -107,6 +107,8 @@ def _created_text(result: EnvironmentResult) -> str:
     project, name = result.project, result.name
     what = f"{name}: TensorFlow {result.tensorflow} on Python {result.python}"
     lines = [styled(f"{'Ready' if result.prefix else 'Locked'} {what}", "green")]
+    if result.failing:
+        lines = [styled(f"Installed {what}, but {result.failing} doesn't work", "yellow")]
     if result.checked:
         lines += [
             f"  in {shown(result.prefix)}",
@@ -137,6 +139,10 @@ def _checked_text(checked: Checked, result: EnvironmentResult) -> str:
     first = (
         f"Python starts, but TensorFlow needs {needs} to import" if needs else "TensorFlow imports"
     )
+    if result.add_ons:
+        first += (
+            f", and so do{'es' if len(result.add_ons) == 1 else ''} {', '.join(result.add_ons)}"
+        )
     if not checked.libraries and accelerator not in ("cpu", "cuda"):
         return f"checked: {first}. Whether {accelerator} finds a GPU wasn't checked"
     if not checked.libraries and accelerator == "cuda":

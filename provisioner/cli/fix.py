@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from provisioner.catalog.names import canonical
 from provisioner.cli import arguments
-from provisioner.cli.arguments import JsonFlag, NameOption, option
+from provisioner.cli.arguments import JsonFlag, NameOption, Words, option
 from provisioner.cli.invocation import Subject
 from provisioner.cli.render.findings import finding_data
 from provisioner.cli.render.fixing import summary
@@ -16,8 +17,11 @@ from provisioner.errors import UsageError
 from provisioner.problems import Command
 from provisioner.system.urls import redact
 
+_REQUEST = "As for create"
+
 
 def fix(
+    context: typer.Context,
     words: Annotated[list[str], typer.Argument(metavar="CMD...", help="Such as: python train.py")],
     name: NameOption = "",
     from_path: Annotated[
@@ -28,11 +32,28 @@ def fix(
     timeout: Annotated[
         float | None, option("A program that runs this long has passed.", "SECONDS")
     ] = None,
+    tf: Annotated[str, option("Start from this release.", "VERSION", group=_REQUEST)] = "",
+    python: Annotated[str, option("Start from this Python.", "VERSION", group=_REQUEST)] = "",
+    source: Annotated[
+        Words, option("Where CUDA comes from, or none.", "SOURCE", group=_REQUEST)
+    ] = None,
+    with_: Annotated[
+        Words, option("Also install this; repeatable.", "--with", "REQ", group=_REQUEST)
+    ] = None,
+    override: Annotated[
+        Words, option("Use this whatever other packages ask for.", "REQ", group=_REQUEST)
+    ] = None,
+    without: Annotated[Words, option("Leave this package out.", "NAME", group=_REQUEST)] = None,
     as_json: JsonFlag = False,
 ) -> None:
     if tries < 0 or not (timeout is None or timeout > 0):
         raise UsageError("usage", "--tries takes 0 or more, and --timeout a number above 0.")
-    options = command.FixOptions(name, from_path, yes, tries, timeout, output_aside=as_json)
+    root = command.project_root(from_path)
+    typed = arguments.request_in(context, root)
+    left_out = tuple(map(canonical, arguments.plain(without, "package name")))
+    options = command.FixOptions(
+        root, name, from_path, typed, left_out, yes, tries, timeout, output_aside=as_json
+    )
     result = command.fix(words, options, arguments.host("", ""), reporter)
     reporter.is_about(Subject(name=result.name))
     again = reporter.command(Command("run", tuple(words), result.name))

@@ -6,8 +6,9 @@ from typing import NamedTuple
 # These start the user's program. Their options that take a value tell where it begins.
 RUN_A_PROGRAM = {
     "run": ("-n", "--name", "--tf", "--with", "--source", "--python"),
-    "fix": ("-n", "--name", "--from", "--tries", "--timeout"),
-}
+    "fix": ("-n", "--name", "--from", "--tries", "--timeout", "--tf", "--python", "--source",
+            "--with", "--override", "--without"),
+}  # fmt: skip
 
 
 class Subject(NamedTuple):

@@ -1,10 +1,12 @@
 """`add`, and its reverse, `remove`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from provisioner.catalog.names import canonical
+from provisioner.commands.proving import install_proven
 from provisioner.environment.locked import LockedEnvironment, read_environment
 from provisioner.errors import ProvisionError
 from provisioner.locking.model import LockOptions
@@ -13,6 +15,7 @@ from provisioner.problems import Fix, Problem, Sync
 from provisioner.project.request import Request
 from provisioner.project.requirements import Requirement, name_in
 from provisioner.reporting import Reporter
+from provisioner.system.host import Host
 from provisioner.system.prefix import this_platform
 from provisioner.workflow.apply import apply, save
 from provisioner.workflow.relock import relock
@@ -27,7 +30,8 @@ def add(
         stored = read_environment(project, project.pick(name))
         for file in reversed(files):
             typed = _with_file(file, typed, stored, reporter)
-        return _apply(stored, edited(stored.request, typed.as_edit()), reporter, installing)
+        request = edited(stored.request, typed.as_edit())
+        return _apply(stored, request, reporter, installing, typed.package_names)
 
 
 def _with_file(
@@ -89,11 +93,16 @@ def _names_of(requirement: Requirement, stored: LockedEnvironment) -> set[str]:
 
 
 def _apply(
-    stored: LockedEnvironment, request: Request, reporter: Reporter, installing: bool
+    stored: LockedEnvironment,
+    request: Request,
+    reporter: Reporter,
+    installing: bool,
+    added: Collection[str] = (),
 ) -> EnvironmentResult:
     locked = relock(stored, request, LockOptions(), reporter)
     if installing and this_platform() in locked.request.platforms:
-        return apply(locked, reporter)
+        install, host = partial(apply, reporter=reporter), Host(this_platform())
+        return install_proven(locked, install, added, (), host, reporter)
     if installing:
         message = f"{locked.name} isn't for this machine's platform, so only its lock changed."
         reporter.warn(Problem("platform-not-locked", message))

@@ -1,8 +1,10 @@
 """`create`: request, plan, lock, environment, check."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from provisioner.commands.proving import install_proven
 from provisioner.cuda.toolkit import check_cuda_dirs
 from provisioner.environment.location import require_usable
 from provisioner.environment.locked import LockedEnvironment, read_environment
@@ -46,12 +48,15 @@ class CreateOptions:
     force: bool = False
     importing: bool = False  # it fails unless TensorFlow can be imported
     root: Path | None = None  # the project's folder, if it isn't the one around us
+    is_in_cache: bool = False  # nobody sees its name, and nothing is asked
+    is_planning_only: bool = True  # then the index isn't asked; `create` itself turns this off
 
 
 def create(options: CreateOptions, host: Host, reporter: Reporter) -> EnvironmentResult:
     here = host.platform
     with exclusive(reporter, root=options.root) as project:
-        stored, draft, plan = prepare(options, project, host, reporter, may_ask=not options.root)
+        may_ask, options = not options.is_in_cache, replace(options, is_planning_only=False)
+        stored, draft, plan = prepare(options, project, host, reporter, may_ask=may_ask)
         reporter.say(summary(stored.name, plan))
         installing = here in plan.targets and not options.no_install
         if options.typed.compiler and not options.from_path:
@@ -65,7 +70,9 @@ def create(options: CreateOptions, host: Host, reporter: Reporter) -> Environmen
         if not installing:
             return replace(save(locked, reporter), program=draft.program)
         locked = offer_no_cuda(locked, reporter, lambda: host)
-        result = apply(locked, reporter, check=True, importing=options.importing)
+        install = partial(apply, reporter=reporter, check=True, importing=options.importing)
+        asked = locked.request.package_names if options.importing else set()
+        result = install_proven(locked, install, asked, draft.movable, host, reporter)
     wants_gpu = plan.targets[here].stack and not locked.no_cuda
     if wants_gpu and not host.elsewhere and (warning := missing_gpu(host)):
         reporter.warn(warning)
@@ -90,7 +97,7 @@ def prepare(
     if found:
         *others, problem = warnings
         keeps_name = bool(options.name or options.local.prefix)
-        name = "" if options.root else stored.name  # in the cache, names don't matter
+        name = "" if options.is_in_cache else stored.name
         offer, names = make_offer(problem, found, project, name, reporter, keeps_name=keeps_name)
         warnings = [*others, offer]
         asks = may_ask and draft.is_new and reporter.can_ask and (plan or found.all)
@@ -122,7 +129,8 @@ def _draft(
         source, name = None, project.pick(name)
         reporter.say(f"provision.toml describes {name}. --force reads the other files afresh.")
         warn_of_newer_lists(read_environment(project, name), reporter)
-    draft = draft_from(source, typed, options.without, project.root, host, reporter, name)
+    reading = (source, typed, options.without, project.root, host, reporter, name)
+    draft = draft_from(*reading, may_resolve=not options.is_planning_only)
     if not (draft.request.tensorflow or name in project.requests):
         raise UsageError(
             "usage",

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from provisioner.commands.create import CreateOptions, create
-from provisioner.commands.sync import SyncOptions, sync
+from provisioner.commands.fix_setup import Setup
 from provisioner.commands.upgrade import with_usual_name
 from provisioner.environment.locked import LockedEnvironment, read_environment
-from provisioner.errors import PackageError
 from provisioner.fix import gpu
-from provisioner.fix.consent import Consent
+from provisioner.fix.change import Kept
+from provisioner.fix.consent import Consent, NeedsAYes
 from provisioner.fix.cure import CureFinder
 from provisioner.fix.disturbance import Move, moves
 from provisioner.fix.loop import Fixer
@@ -21,35 +20,31 @@ from provisioner.fix.report import Outcome, Retries, conclude
 from provisioner.fix.scratch.paths import home_of_copy
 from provisioner.fix.scratch.project_files import listing, overwritten
 from provisioner.fix.search import Verdict
-from provisioner.fix.trials import Trials, Try
+from provisioner.fix.trials import Limits, Trials, Try
+from provisioner.importers.project_folder import project_folder
 from provisioner.launch.descendants import tidied_if_killed
-from provisioner.problems import Edit, Fix, Problem, Retry, adding
-from provisioner.project import saving
-from provisioner.project.edits import joined
+from provisioner.problems import Fix, Problem, Retry
 from provisioner.project.project import Project
 from provisioner.project.request import Request
+from provisioner.project.root import MANIFEST_NAME, find_root
 from provisioner.reporting import Reporter
 from provisioner.system.cache import scratch_folder
 from provisioner.system.host import Host
-from provisioner.workflow.apply import apply
-from provisioner.workflow.relock import lock_edit
-from provisioner.workflow.workspace import exclusive, opened
 
 USUAL_TRIES = 100
+_OF_THE_REQUEST = ("--tf", "--python", "--source", "--with", "--override", "--without")
 
 
 class FixOptions(NamedTuple):
+    root: Path
     name: str = ""
     from_path: Path | None = None
+    typed: Request = Request("")  # what `create`'s options say
+    without: tuple[str, ...] = ()
     yes: bool = False
     tries: int = USUAL_TRIES
     timeout: float | None = None
     output_aside: bool = False  # the program's standard output goes to standard error
-
-
-class Kept(NamedTuple):
-    change: str
-    because: str
 
 
 @dataclass
@@ -70,7 +65,13 @@ class FixResult:
 
 def fix(command: list[str], options: FixOptions, host: Host, reporter: Reporter) -> FixResult:
     consent, result = Consent(reporter, options.yes), FixResult(options.name)
-    if not _get_ready(options, result, consent, host, reporter):
+    try:
+        _get_ready(command, options, result, consent, host, reporter)
+    except NeedsAYes as asked:
+        fixes = (Fix("Allow it", _again(options, result, "--yes")), *asked.others)
+        message = f"The fix needs your yes. {asked.question}"
+        result.outcome = "needs-you"
+        result.findings = [Problem("fix-needs-consent", message, fixes, "error")]
         return result
     origin = read_environment(Project.find(), result.name)
     consent.note_pythons_origin(origin, host)
@@ -84,7 +85,7 @@ def fix(command: list[str], options: FixOptions, host: Host, reporter: Reporter)
         stack.callback(program.input.close)
         copy = home_of_copy(origin.project.root, scratch)
         stack.enter_context(tidied_if_killed(program.mark, scratch, copy))
-        trials = Trials(origin, program, host, scratch, reporter, options.tries)
+        trials = Trials(origin, program, host, scratch, reporter, Limits(options.tries))
         stack.callback(trials.close)
         fixer = Fixer(
             program, CureFinder(trials, consent, host, scratch, reporter), options.timeout
@@ -101,10 +102,35 @@ def fix(command: list[str], options: FixOptions, host: Host, reporter: Reporter)
     return result
 
 
+def project_root(from_path: Path | None) -> Path:
+    """Where provision.toml is, or is to be."""
+    root = find_root()
+    return root if from_path or (root / MANIFEST_NAME).exists() else project_folder(root)
+
+
+def _get_ready(
+    command: list[str],
+    options: FixOptions,
+    result: FixResult,
+    consent: Consent,
+    host: Host,
+    reporter: Reporter,
+) -> None:
+    asked = (options.name, options.from_path, options.typed, options.without)
+    setup = Setup(options.root, *asked, consent, host, reporter)
+    try:
+        setup.get_ready(command, options.tries)
+    finally:
+        result.name = setup.name
+    result.changes += setup.cures
+    result.tries += [Try(e.because, e.change, Verdict.PASSES, kept=True) for e in setup.cures]
+
+
 def _conclude(fixer: Fixer, options: FixOptions, result: FixResult, host: Host) -> None:
     more = str(max(options.tries * 2, USUAL_TRIES))
     retries = Retries(_again(options, result, "--yes"), _again(options, result, "--tries", more))
-    result.outcome, result.findings = conclude(fixer.stage.run, fixer.dead_ends, retries)
+    cured = [step.failure for step in fixer.stage.steps]
+    result.outcome, result.findings = conclude(fixer.stage.run, cured, fixer.dead_ends, retries)
     if result.outcome == "runs" and (faults := gpu.faults(fixer.stage, host)):
         result.outcome, result.findings = "needs-you", [*faults, *result.findings]
     elif result.outcome == "runs" and (note := gpu.on_the_cpu(fixer.stage, host)):
@@ -125,66 +151,10 @@ def _summarise(fixer: Fixer, trials: Trials, origin: LockedEnvironment, result: 
     result.was_stopped = stage.run.was_stopped
 
 
-def _get_ready(
-    options: FixOptions, result: FixResult, consent: Consent, host: Host, reporter: Reporter
-) -> bool:
-    """An old pin that no longer builds is the first failure to cure."""
-    edit, cures = Edit(), list[Kept]()
-    while True:
-        try:
-            _install(edit, options, result, consent, host, reporter)
-            break
-        except PackageError as error:
-            is_old_pin = error.code == "build-failed" and error.package and error.version
-            if not is_old_pin or len(cures) >= options.tries:
-                raise
-            pin, newer = f"{error.package} {error.version}", f"{error.package}>{error.version}"
-            question = f"{pin} no longer builds. Take a later version?"
-            if not consent.to(question):
-                allow = Fix("Allow it", _again(options, result, "--yes"))
-                message = f"The fix needs your yes. {question}"
-                result.outcome = "needs-you"
-                result.findings = [Problem("fix-needs-consent", message, (allow,), "error")]
-                return False
-            reporter.say(f"{pin} doesn't build. Trying {newer}")
-            cures.append(Kept(newer, f"{pin} doesn't build"))
-            edit = joined(edit, adding(newer))
-    for each in cures:
-        consent.chosen_by_us.add(each.change)
-        saving.note_reason(Project.find(), result.name, adding(each.change), f"fix: {each.because}")
-        result.tries.append(Try(each.because, each.change, Verdict.PASSES, kept=True))
-    result.changes += cures
-    return True
-
-
-def _install(
-    edit: Edit,
-    options: FixOptions,
-    result: FixResult,
-    consent: Consent,
-    host: Host,
-    reporter: Reporter,
-) -> None:
-    project = opened(reporter)
-    if options.from_path or not project.requests:
-        asked = CreateOptions(Request("").updated(edit), options.name, options.from_path or Path())
-        result.name = create(asked, host, reporter).name
-        if result.name not in project.requests:  # unless the files gave a patch, we chose
-            is_pinned = Project.find().requests[result.name].tensorflow.count(".") > 1
-            consent.chosen_by_us |= {"python"} if is_pinned else {"python", "tensorflow"}
-        return
-    result.name = project.pick(options.name)
-    if not edit.add:
-        sync(result.name, SyncOptions(), reporter)
-        return
-    with exclusive(reporter) as project:
-        apply(lock_edit(read_environment(project, result.name), edit, host, reporter), reporter)
-
-
 def _again(options: FixOptions, result: FixResult, *words: str) -> Retry:
-    """The environment that `--from` made isn't made a second time."""
+    """The environment isn't made a second time, nor taken back to what was typed."""
     requests = Project.find().requests
-    if not (options.from_path and result.name in requests):
+    if result.name not in requests or (options.typed, options.from_path) == (Request(""), None):
         return Retry(words, words[:1])
     naming = ("--name", result.name) if len(requests) > 1 else ()
-    return Retry((*naming, *words), (words[0], "--from", "--name"))
+    return Retry((*naming, *words), (*words[:1], "--from", "--name", *_OF_THE_REQUEST))

@@ -108,4 +108,6 @@ def _build(
     root.mkdir(exist_ok=True)
     if made := Project(root).requests:  # it is only to be repaired
         typed, script, name = Request(""), None, next(iter(made))
-    create(CreateOptions(typed, name, script, local=local, root=root), host, reporter)
+    create(
+        CreateOptions(typed, name, script, local=local, root=root, is_in_cache=True), host, reporter
+    )

@@ -13,7 +13,7 @@ from provisioner.doctor.remedies import fixes_for_gpu, new_environments
 from provisioner.doctor.report import DoctorReport, DoctorSubject
 from provisioner.install.setup.kernel_patch import kernel_state
 from provisioner.planning.compatibility import CARD_UNSUPPORTED, assess_system, check_gpu
-from provisioner.problems import Fix, Problem
+from provisioner.problems import Edit, Fix, Problem
 from provisioner.system.host import Host
 
 
@@ -36,6 +36,9 @@ def check_build(subject: DoctorSubject, report: DoctorReport) -> None:
             "This isn't one of the PyPI builds that provision knows, so its libraries are judged "
             "only by what TensorFlow itself reports."
         )
+    if subject.source == "none" and subject.environment.host.gpus and not tensorflow.has_gpu_code:
+        use_it = Fix("To use it", Edit(add={"sources": {platform: ""}}))
+        report.note("There is a GPU here, and this environment has the CPU's build.", use_it)
     if tensorflow.has_gpu_code or subject.source == "none":
         return
     # One that the catalog doesn't have is newer than all that it has.

@@ -36,7 +36,12 @@ def check_driver(host: Host, minor: str, report: DoctorReport, *, allow_no_gpu: 
     if host.gpus:
         return
     rule_id = _rule_for(host)
-    if allow_no_gpu and rule_id in ("driver-absent", "no-device", "devices-hidden"):
+    if allow_no_gpu and rule_id in (
+        "driver-absent",
+        "no-device",
+        "devices-hidden",
+        "devices-misnumbered",
+    ):
         report.note("No GPU is in reach here, which --allow-no-gpu accepts.")
         return
     rule, platform = rules()[rule_id], host.platform if host.platform in platforms() else ""
@@ -51,8 +56,10 @@ def _rule_for(host: Host) -> str:
     if host.driver_status is None and not host.driver_crashed:
         return "driver-absent"
     if host.driver_status in (0, compatibility.NO_DEVICE):
-        hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()[:1] in ("", "-")
-        return "devices-hidden" if hidden else "no-device"
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()
+        if visible[:1] in ("", "-"):
+            return "devices-hidden"
+        return "no-device" if visible.partition(",")[0] == "0" else "devices-misnumbered"
     return str(checks()["driver-status"].get(str(host.driver_status), "driver-not-started"))
 
 

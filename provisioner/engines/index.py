@@ -44,7 +44,7 @@ class Published:
 
 @cache
 def published(name: str) -> dict[Version, Published]:
-    """The oldest first; no pre-release, and nothing that was withdrawn."""
+    """The oldest first; nothing that was withdrawn, and a pre-release only if all are."""
     found: dict[Version, Published] = defaultdict(Published)
     for index in dict.fromkeys([*configured_indexes(), default_index()]):
         url = f"{index.rstrip('/')}/{name}/"
@@ -52,7 +52,8 @@ def published(name: str) -> dict[Version, Published]:
         for file in _files_on(http.read_page(url, _FORMATS)):
             with suppress(ValueError):
                 _add(file, url, found)
-    return {version: found[version] for version in sorted(found) if not version.is_prerelease}
+    final = [version for version in found if not version.is_prerelease]
+    return {version: found[version] for version in sorted(final or found)}
 
 
 def _files_on(page: str) -> list[dict[str, Any]]:

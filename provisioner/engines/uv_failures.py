@@ -33,6 +33,10 @@ _FAILURES: tuple[tuple[str, str, str, Fix | str], ...] = (
     (r"Failed to build|build backend returned|metadata version `.*` does not match", "build-failed",
      "A package has no wheel, and building it from source failed",
      "Choose a version that has a wheel for this Python, or take it from conda (--with-conda)."),
+    (r"(?s)\A(?!.*(response body|connection|timed? ?out)).*Failed to download and build"
+     r".*(Failed to extract|does not appear to be a Python project)", "build-failed",
+     "A package has no wheel, and its source archive is broken",
+     "Choose a version that has a wheel for this Python, or take it from conda (--with-conda)."),
     (r"Failed to (fetch|download)|error sending request|[Rr]equest failed", "network",
      "Downloading from the package index failed",
      "Check the connection and any proxy, then run the command again."),

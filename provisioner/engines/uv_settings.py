@@ -11,7 +11,7 @@ from provisioner.system.files import read_text
 
 _VARIABLES = re.compile(
     r"UV_(DEFAULT_INDEX|(EXTRA_)?INDEX(_.*)?|FIND_LINKS|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|"
-    r"KEYRING_PROVIDER)"
+    r"KEYRING_PROVIDER|HTTP_TIMEOUT|HTTP_RETRIES)"
 )
 _VARIABLE_OF = {
     "index-strategy": "UV_INDEX_STRATEGY",
@@ -24,6 +24,14 @@ _VARIABLE_OF = {
     "https-proxy": "https_proxy",
     "no-proxy": "no_proxy",
 }
+# Each with its separator.
+_LISTS = {
+    "UV_INDEX": " ",
+    "UV_EXTRA_INDEX_URL": " ",
+    "UV_INSECURE_HOST": " ",
+    "UV_FIND_LINKS": ",",
+    "no_proxy": ",",
+}
 
 
 def connection_variables() -> dict[str, str]:
@@ -32,7 +40,8 @@ def connection_variables() -> dict[str, str]:
     for path in filter(os.path.isfile, _files()):
         try:
             table = tomllib.loads(read_text(path))
-            variables |= _from_table(table | table.get("pip", {}), path.absolute().parent)
+            found = _from_table(table | table.get("pip", {}), path.absolute().parent)
+            variables |= found | _joined_lists(found, variables)
         except (ValueError, TypeError, KeyError, AttributeError):
             # The cause could quote a password.
             message = f"uv's configuration file {path} can't be parsed."
@@ -41,6 +50,12 @@ def connection_variables() -> dict[str, str]:
     if old_spelling := exported.pop("UV_INDEX_URL", ""):
         exported.setdefault("UV_DEFAULT_INDEX", old_spelling)
     return {name: value for name, value in (variables | exported).items() if value}
+
+
+def _joined_lists(later: dict[str, str], earlier: dict[str, str]) -> dict[str, str]:
+    """uv joins the lists of its files, with the user's own first."""
+    both = _LISTS.keys() & later.keys() & earlier.keys()
+    return {name: _LISTS[name].join([later[name], earlier[name]]) for name in both}
 
 
 def _files() -> list[Path]:
@@ -79,5 +94,4 @@ def _from_table(table: dict[str, Any], folder: Path) -> dict[str, str]:
     for key in table.keys() & _VARIABLE_OF.keys():
         value = "1" if table[key] is True else table[key] or []
         found[_VARIABLE_OF[key]] = value if isinstance(value, list) else [value]
-    with_commas = ("UV_FIND_LINKS", "no_proxy")
-    return {n: ("," if n in with_commas else " ").join(v) for n, v in found.items() if v}
+    return {name: _LISTS.get(name, " ").join(values) for name, values in found.items() if values}

@@ -8,11 +8,13 @@ from provisioner.explain.log import Log
 from provisioner.failure import causes
 from provisioner.failure.failure import Failure
 from provisioner.failure.findings import errors_in, finding
+from provisioner.failure.needs import outside_need
 from provisioner.failure.rules.fixes import Remedy, written
 from provisioner.failure.rules.matching import findings_in
 from provisioner.failure.rules.rulebook import terms
 from provisioner.failure.rules.wording import public_name
 from provisioner.failure.symptoms import missing_module, named_lack
+from provisioner.failure.tracebacks import is_a_list_of_errors
 from provisioner.failure.typos import api_name_meant
 from provisioner.problems import Command, Fix, Manual, Problem, adding
 
@@ -25,7 +27,9 @@ def diagnose_log(log: Log, remedy: Remedy | None = None) -> list[Problem]:
     found, failure = findings_in(log.hits, remedy), log.failure
     if not failure:
         return found
-    plain = _mixed_install(log, failure) or _typo(failure)
+    if log.causes_of_failure and is_a_list_of_errors(log.tail):
+        return sorted(found, key=lambda each: each.code not in log.causes_of_failure)
+    plain = outside_need(failure) or _mixed_install(log, failure) or _typo(failure)
     if not (plain or log.causes_of_failure):
         plain = causes.missing_package(failure) or causes.missing_input(failure)
         plain = plain or causes.likely_mistake(failure)

@@ -73,6 +73,9 @@ def likely_mistake(failure: Failure) -> Problem | None:
     if meant := module_meant(top):
         fix = f"Write {meant}. If a package of that name is really meant, add it yourself."
         return own_error(failure, f"{top} looks misspelt.", fix)
+    if "signature not found" in failure.message[:2000]:
+        fix = "Download or copy it again. If it is a .keras archive, give it that ending."
+        return own_error(failure, "The file isn't HDF5: it is damaged, or of another format.", fix)
     if _SHAPES.search(failure.message[:2000]) and "Import" not in failure.kind:
         fix = "Compare the shapes in the message with those of the data and the model."
         return own_error(failure, "Shapes don't fit each other.", fix)

@@ -43,6 +43,7 @@ class Failure:
     seconds: float = 0.0  # into the run
     classes: tuple[str, ...] = ()  # the exception's and its bases', each with its module
     loaded: frozenset[str] = frozenset()  # the top-level modules that the process had imported
+    request: str = ""  # as `GET /predict`, if a web app was serving one; `?` stands for a query
     # By a variable of the user's frames, the top-level modules that define its value's class.
     values: dict[str, list[str]] = field(default_factory=dict, compare=False)
 

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -48,11 +48,13 @@ class Records:
         gpus: bool = False,
         respell: Callable[[str], str] = str,
         protected: tuple[Path, Path] | None = None,
+        visits: Iterable[str] = (),
     ) -> None:
         """`positions` and `gpus` ask for those records while the program runs.
 
         `respell` gives the project's own path for one in a trial's copy of it. Python refuses to
-        write into the first `protected` folder, outside the second.
+        write into the first `protected` folder, outside the second. A web app is asked for its
+        first page, and then for the paths in `visits`.
         """
         self._folder, self._respell, self._began = folder, respell, time.time()
         self._read_up_to: dict[str, int] = {}
@@ -65,7 +67,10 @@ class Records:
         self.tests: set[str] = set()  # those that failed
         self.asks = False  # whether the program read an answer from the terminal
         self.gpus: dict[str, Record] = {}  # by process, the last that was noted
+        self.visited: dict[int, bool] = {}  # by a web app's port, whether its visit is over
         shutil.copyfile(RUNTIME_DIR / "recorder.py", folder / f"{RECORDER}.py")
+        shutil.copyfile(RUNTIME_DIR / "visitor.py", folder / "_provision_visitor.py")
+        (folder / "visits").write_text("\n".join(visits), "ascii")
         for name, is_wanted in (("positions", positions), ("gpus", gpus)):
             if is_wanted:
                 (folder / name).touch()
@@ -75,8 +80,8 @@ class Records:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those that make the hook start the recorder."""
-        return {RECORDS: str(self._folder)}
+        """They make the hook start the recorder, and let its visitor run a Streamlit script."""
+        return {RECORDS: str(self._folder), "STREAMLIT_SERVER_SCRIPT_HEALTH_CHECK_ENABLED": "true"}
 
     @property
     def finished(self) -> frozenset[str]:
@@ -128,6 +133,8 @@ class Records:
                 self.positions[process] = Position(stacks, record["is_importing"])
             case "asks":
                 self.asks = True
+            case "visit":
+                self.visited[record["port"]] = record["is_done"]
             case "gpus":
                 self.gpus[process] = record
 
@@ -156,6 +163,7 @@ class Records:
             seconds=record["time"] - self._began,
             loaded=frozenset(record["loaded"]),
             values=record["values"],
+            request=record.get("request", ""),
         )
 
     def _exception(self, record: Record) -> Failure:

@@ -69,10 +69,18 @@ def failure_in(errors: str, output: str = "", ending: str = "") -> Failure:
     )
 
 
+def is_a_list_of_errors(text: str) -> bool:
+    """As on a web page that ends in related questions. Its own error is then the first."""
+    errors = {line for line in text.splitlines() if _ERROR_LINE.match(line)}
+    return len(errors) > 2 and "Traceback (most recent" not in text
+
+
 def pasted_failure(text: str) -> Failure | None:
     """The last error in a log that someone has pasted, if it shows one."""
     if (failure := failure_in(text)).kind != EXIT:
         return failure
+    if is_a_list_of_errors(text) and (first := _ERROR_LINE.search(text)):
+        return Failure(first[1], first[2].partition("\n")[0], text=first[0].partition("\n")[0])
     if not (last := deque(_ERROR_LINE.finditer(text), 1)):
         return None
     _, header, trace = text[: last[0].start()].rpartition("Traceback (most recent")

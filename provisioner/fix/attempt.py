@@ -24,6 +24,8 @@ class Attempt:
         """An input is missing, or the user's statement failed in the same way in every trial that
         got as far as that."""
         diagnosis, failure = self.diagnosis, self.diagnosis.failure
+        if diagnosis.need:
+            return False
         if diagnosis.missing_input or diagnosis.lost_module:
             return True
         if not self.was_searched or self.cure or self.questions or self._points_elsewhere:

@@ -34,6 +34,8 @@ class Change(NamedTuple):
         parts += [f"{spec} from conda" for spec in edit.add.get("conda_requirements", ())]
         parts += [f"{name}'s build" for name in edit.add.get("builds", {}).values() if name]
         parts += [f"source {source}" for source in edit.add.get("sources", {}).values() if source]
+        for name in ("overrides", "channels", "ignore_caps", "platforms", "importable"):
+            parts += [f"{FIELDS[name].label} {item}" for item in edit.add.get(name, ())]
         asked = Request("").updated(Edit(add=edit.add)).package_names
         return ", ".join([*parts, *(f"no {name}" for name in edit.drop if name not in asked)])
 
@@ -54,6 +56,13 @@ class Change(NamedTuple):
             reinstalls=self.reinstalls + later.reinstalls,
             obstacle=self.obstacle or later.obstacle,
         )
+
+
+class Kept(NamedTuple):
+    """A change that was saved, as it is reported."""
+
+    change: str
+    because: str
 
 
 def combined(changes: Iterable[Change]) -> Change:

@@ -4,10 +4,46 @@ from dataclasses import dataclass, field, replace
 
 from provisioner.catalog.releases import minor_of
 from provisioner.environment.locked import LockedEnvironment
+from provisioner.errors import ProvisionError
 from provisioner.fix.disturbance import moved_pins
 from provisioner.planning.plan import make_plan
+from provisioner.problems import Edit, Fix, Problem
 from provisioner.reporting import Reporter
 from provisioner.system.host import Host
+
+
+class NeedsAYes(Exception):
+    """`others` are the ways on for someone who says no."""
+
+    def __init__(self, question: str, others: list[Fix]) -> None:
+        super().__init__(question)
+        self.question, self.others = question, others
+
+
+class Agreeing:
+    """Stands for the user under --yes: it confirms, and takes the first fix that is an edit."""
+
+    can_ask = True
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter, self.verbose = reporter, reporter.verbose
+        self.say, self.warn, self.record = reporter.say, reporter.warn, reporter.record
+        self.progress, self.finish = reporter.progress, reporter.finish
+        self.command = reporter.command
+
+    def confirm(self, question: str, *, unattended: bool) -> bool:
+        self.say(f"{question} Yes.")
+        return True
+
+    def choose_fix(self, problem: Problem, *, has_default: bool = True) -> Fix | bool:
+        fix = next((each for each in problem.fixes if isinstance(each.action, Edit)), None)
+        if fix and has_default:
+            cost = f" ({fix.cost})" if fix.cost else ""
+            self.say(f"{problem.message}\nTaking the first option: {fix.summary}{cost}")
+            return fix
+        if self._reporter.can_ask:
+            return self._reporter.choose_fix(problem, has_default=has_default)
+        raise ProvisionError(problem.code, problem.message, *problem.fixes)
 
 
 @dataclass
@@ -22,6 +58,10 @@ class Consent:
         if question and not self.is_given and question not in self._answers:
             self._answers[question] = self.reporter.confirm(question, unattended=False)
         return self._answers.get(question, True)
+
+    def note_chosen(self, edit: Edit) -> None:
+        """What we put into the request, we may change again without asking."""
+        self.chosen_by_us |= {*edit.set, *(text for texts in edit.add.values() for text in texts)}
 
     def question_for(self, old: LockedEnvironment, new: LockedEnvironment) -> str:
         """What has to be asked before `new` takes the place of `old`, or ""."""

@@ -63,6 +63,8 @@ class _Search:
     def run(self, *, searching: bool) -> Attempt:
         """Shortcuts first, and then, if `searching`, the general searches."""
         attempt = self._attempt
+        if attempt.diagnosis.need:
+            return attempt
         try:
             self._try(strategies.shortcuts())
             if searching and not (self._is_settled or attempt.questions):

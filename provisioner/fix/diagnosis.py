@@ -12,6 +12,7 @@ from provisioner.failure.causes import missing_input
 from provisioner.failure.failure import CRASH, IGNORED_ARGUMENT, Failure
 from provisioner.failure.findings import errors_in
 from provisioner.failure.models import ModelFailure, Setup
+from provisioner.failure.needs import missing_part_of_clone, outside_need
 from provisioner.failure.rules.matching import explain_log
 from provisioner.failure.symptoms import missing_module
 from provisioner.failure.typos import name_meant
@@ -20,6 +21,7 @@ from provisioner.fix.missing_names import MissingName, missing_names_in, owner_o
 from provisioner.fix.own_code import lost_module
 from provisioner.fix.probes.package_search import PackageSearch
 from provisioner.fix.probes.runner import ProbeRunner
+from provisioner.fix.progress import is_of_an_interface
 from provisioner.fix.release_options import ReleaseOptions
 from provisioner.fix.run import Run, is_about_versions
 from provisioner.fix.source import Statement
@@ -34,6 +36,11 @@ OF_THE_HOST = (
 )  # fmt: skip
 _MOST_SUSPECTS = 4
 _MOST_OWN_FRAMES = 6
+_OF_A_FILES_FORMAT = re.compile(
+    r"signature|pickl|load key|magic|zip|gzip|pars(e|ing)|decod|identify|format|corrupt|DataLoss"
+    r"|Expecting value|not in index|KeyError|convert string",
+    re.I,
+)
 _OF_VERSIONS = re.compile(r"version|deprecat|removed|no longer|incompatib", re.I)
 
 
@@ -88,6 +95,20 @@ class Diagnosis:
     def missing_input(self) -> Problem | None:
         """A file, an argument or the network."""
         return missing_input(self.failure) or self.loading.damaged_file
+
+    @cached_property
+    def need(self) -> Problem | None:
+        """What it lacks that is no package, and that takes a person to supply."""
+        if need := outside_need(self.failure):
+            return need
+        is_about_names = is_of_an_interface(self.failure)
+        if is_about_names and not missing_module(self.failure):
+            return None
+        # A model's path is often set far from the statement that fails to load it.
+        may_be_a_file = not is_about_names and _OF_A_FILES_FORMAT.search(self.failure.text[-3000:])
+        files = self.statements if may_be_a_file else []
+        strings = [text for each in files for text in each.file_strings]
+        return missing_part_of_clone(self.failure, self.environment.root, strings)
 
     @cached_property
     def absent_module(self) -> str:

@@ -1,6 +1,7 @@
 """The environment in which a program failed: whose each file and module is."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +13,14 @@ from packaging.specifiers import SpecifierSet
 from provisioner.catalog.builds import DISTRIBUTIONS
 from provisioner.catalog.caps import caps_for
 from provisioner.catalog.companions import made_for
+from provisioner.catalog.modules import module_is
+from provisioner.catalog.names import canonical
 from provisioner.catalog.releases import Release, minor_of
 from provisioner.dependencies import with_dependencies
 from provisioner.environment.locked import LockedEnvironment
 from provisioner.failure.failure import Failure, Frame
+from provisioner.importers.discovery import offered_by_readmes
+from provisioner.importers.listing import Entry
 from provisioner.project.request import Request
 from provisioner.python_env.distributions import Distribution, installed_in, record_text
 from provisioner.python_env.metadata import optional_requirements_of, origin_of, requirements_of
@@ -95,6 +100,12 @@ class Environment:
             if not set(re.findall(r"\n(\w+)[/.]", record)).isdisjoint(tops)
         ]
 
+    def main_module_of(self, package: str) -> str:
+        """Its top-level module with the most files, or "". Tests and examples may lie beside it."""
+        tops = Counter(re.findall(r"\n([A-Za-z]\w*)(?:/[^,\n]*)?\.py,", self._records[package]))
+        own = [top for top, _ in tops.most_common() if not module_is(top, "generic")]
+        return next((top for top in own if canonical(top) == package), next(iter(own), ""))
+
     def distributions_of(self, owner: str) -> set[str]:
         return self.installed.keys() & (DISTRIBUTIONS if owner == TENSORFLOW else {owner})
 
@@ -165,6 +176,11 @@ class Environment:
         if not (installed := _INSTALLED.fullmatch(file)):
             return ""
         return ".".join(Path(installed[1]).with_suffix("").parts).removesuffix(".__init__")
+
+    @cached_property
+    def offered(self) -> list[Entry]:
+        """What the project's READMEs tell their reader to install."""
+        return offered_by_readmes(self.root, Path.cwd())
 
     def vouched_for(self, failure: Failure) -> set[str]:
         """The names that an installed package requires, or that one in the failure's frames

@@ -16,7 +16,9 @@ from provisioner.problems import Problem
 from provisioner.project import saving
 from provisioner.project.project import Project
 from provisioner.reporting import Reporter
+from provisioner.system.host import Host
 from provisioner.workflow.apply import apply
+from provisioner.workflow.cuda_choice import without_cuda_if_no_card
 from provisioner.workflow.relock import path_warnings
 from provisioner.workflow.workspace import exclusive
 
@@ -43,7 +45,9 @@ def _fails_no_more(one: Run, other: Run) -> bool:
     return all(any(is_same(each, known) for known in other.failures) for each in one.failures)
 
 
-def save(stage: Stage, held: Stage, warnings: list[Problem], reporter: Reporter) -> Stage:
+def save(
+    stage: Stage, held: Stage, warnings: list[Problem], host: Host, reporter: Reporter
+) -> Stage:
     """Installs it in the place of `held`, and writes the request, its reasons and the lock."""
     name = stage.locked.name
     with exclusive(reporter) as project:
@@ -60,7 +64,7 @@ def save(stage: Stage, held: Stage, warnings: list[Problem], reporter: Reporter)
         if new.plan and new.lock:
             reporter.warn(*path_warnings(new.plan, new.lock, project.root))
         is_damaged = stage.change.reinstalls != held.change.reinstalls
-        apply(new, reporter, InstallOptions(reinstall=is_damaged))
+        apply(without_cuda_if_no_card(new, host), reporter, InstallOptions(reinstall=is_damaged))
         for step in stage.steps:
             reason = f"fix: {reason_to_store(step.failure)}"
             saving.note_reason(Project(project.root), name, step.change.edit, reason)

@@ -9,7 +9,7 @@ from provisioner.fix.cure import CureFinder
 from provisioner.fix.oracle import NotReproduced, Stage
 from provisioner.fix.program import Program
 from provisioner.fix.progress import is_same
-from provisioner.fix.run import Run
+from provisioner.fix.run import Run, page_to_ask_for
 from provisioner.fix.trials import NoMoreTrials
 
 _MOST_DEAD_ENDS = 3  # failures that are searched in vain; as many again of those that were caught
@@ -32,7 +32,7 @@ class Fixer:
                 reached = further
             if reached is not self.stage:
                 self._keep(reached)
-            elif any(isinstance(each.cut_short, NotReproduced) for each in self.dead_ends[known:]):
+            elif any(map(_may_have_failed_only_once, self.dead_ends[known:])):
                 self._reporter.say("\nIt didn't fail in a trial with no change. Running it again")
                 self._run_for_real()
             elif with_gpu := gpu.restore(self.stage, self._host, self._consent, self._reporter):
@@ -80,8 +80,7 @@ class Fixer:
         if not self._consent.to(question):
             attempt.questions = [question]
             return None
-        added = (text for texts in cure.change.edit.add.values() for text in texts)
-        self._consent.chosen_by_us |= {*cure.change.edit.set, *added}
+        self._consent.note_chosen(cure.change.edit)
         if attempt.left_over:
             self.dead_ends.append(attempt.left_over)
         return cure.after
@@ -93,10 +92,17 @@ class Fixer:
         reached = keeping.without_needless_steps(reached, self._trials)
         self._reporter.say(f"\nKeeping {reached.change}")
         warnings = self._trials.warnings.get(reached.locked.lock_text, [])
-        self.stage = keeping.save(reached, before, warnings, self._reporter)
+        self.stage = keeping.save(reached, before, warnings, self._host, self._reporter)
         self._reporter.say("\nRunning the program again")
         self._run_for_real()
         if any(is_same(cured, each) for each in self.stage.run.failures):
             self._reporter.say("\nIt still fails as it did, so that change is taken back.")
-            self.stage = keeping.save(before, self.stage, [], self._reporter)
+            self.stage = keeping.save(before, self.stage, [], self._host, self._reporter)
             self.dead_ends.append(Attempt(self._finder.diagnose(self.stage, cured)))
+
+
+def _may_have_failed_only_once(attempt: Attempt) -> bool:
+    """Not where it took a request that we can't send again: without that, any run would pass."""
+    failure = attempt.diagnosis.failure
+    can_recur = not failure.request or bool(page_to_ask_for(failure))
+    return isinstance(attempt.cut_short, NotReproduced) and can_recur

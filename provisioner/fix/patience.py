@@ -22,7 +22,8 @@ class RealRun:
             self._failed_at = seconds
         if self._failed_at is not None and seconds > self._failed_at + _SECONDS_AFTER_A_DEATH:
             return True
-        return self._timeout is not None and seconds >= self._timeout
+        is_visited = all(self._records.visited.values())  # until then an app's code hasn't run
+        return self._timeout is not None and seconds >= self._timeout and is_visited
 
     def _has_failed(self) -> bool:
         found = gpus_found(self._records)
@@ -60,7 +61,9 @@ class Trial:
         stacks = (stack for position in positions for stack in position.stacks)
         orders = {order(stack, self._target.own_frames) for stack in stacks}
         is_coming = not orders.isdisjoint([Order.EARLIER, Order.HERE, Order.LATER_IN_A_LOOP])
-        if Order.LATER in orders and not (is_coming or self._is_a_test):
+        visits = self._records.visited.values()
+        is_past = all(visits) if visits else Order.LATER in orders and not is_coming
+        if is_past and not self._is_a_test:
             self._past_since = self._past_since or seconds
         if self._past_since:
             return seconds > self._past_since + _SECONDS_PAST

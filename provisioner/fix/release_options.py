@@ -17,8 +17,8 @@ from provisioner.fix.environment import Environment
 from provisioner.fix.pythons import interpreter_for, known_pythons
 from provisioner.planning.alternatives import alternatives
 from provisioner.planning.api_usage import lacking, last_of_series
-from provisioner.planning.compatibility import check_gpu
-from provisioner.problems import Edit, Manual, Problem, adding
+from provisioner.planning.compatibility import check_gpu, has_no_card, runs_without_card
+from provisioner.problems import Edit, Manual, Problem, adding, cpu_build_on
 from provisioner.project.edits import joined
 from provisioner.system.host import Host
 
@@ -97,7 +97,7 @@ class ReleaseOptions:
     def _moves_to(self, minors: list[str]) -> list[Change]:
         """To each that has the code's names and can be kept on this machine."""
         return [
-            Change(joined(Edit({"tensorflow": minor}), self._keras_on(minor)))
+            Change(self._move_to(minor))
             for minor in minors
             if minor in self._others() and self._has_the_names(minor) and self._is_supported(minor)
         ]
@@ -132,10 +132,8 @@ class ReleaseOptions:
             if (python := next((p for p in pythons if self._takes(minor, p, pin)), ""))
         )
         for minor, python in islice(places, 1):
-            moved = {} if minor == self._minor else {"tensorflow": minor}
-            stays = python == self._environment.python_version
-            edit = Edit(moved | ({} if stays else {"python": python}))
-            yield joined(edit, self._keras_on(minor)) if moved else edit
+            edit = Edit({} if python == self._environment.python_version else {"python": python})
+            yield edit if minor == self._minor else joined(self._move_to(minor), edit)
 
     def _others(self) -> list[str]:
         """Those that can be installed here."""
@@ -161,14 +159,22 @@ class ReleaseOptions:
         if is_v1 and self._compat != V1 and serves(V1):
             yield Change(Edit({"compat": V1}))
         if minor := next(filter(self._is_supported, minors), ""):
-            yield Change(joined(Edit({"tensorflow": minor}), self._keras_on(minor, needed)))
+            yield Change(self._move_to(minor, needed))
         else:
             yield from self._for_the_card(minors[0], needed)
+
+    def _move_to(self, minor: str, needed: Collection[str] = ()) -> Edit:
+        """On a machine with no card, to a build that imports there."""
+        edit, here = Edit({"tensorflow": minor}), self._host.platform
+        has_cuda = self._environment.request.sources.get(here) != "none"
+        if has_cuda and has_no_card(self._host) and not runs_without_card(releases()[minor], here):
+            edit = joined(edit, cpu_build_on(here))
+        return joined(edit, self._keras_on(minor, needed))
 
     def _is_supported(self, minor: str) -> bool:
         """An environment that uses the GPU must go on doing so."""
         request, here, release = self._environment.request, self._host.platform, releases()[minor]
-        if request.sources.get(here) == "none":
+        if request.sources.get(here) == "none" or has_no_card(self._host):
             return True
         has_libraries = bool(request.channels) or not needs_channel(release)
         return has_libraries and not check_gpu(release, here, self._host, "")
@@ -195,7 +201,7 @@ class ReleaseOptions:
             if (each.minor, each.compat) != (self._minor, self._compat)
         ]
         yield from map(Change, on_gpu[:_MOST_TRIED])
-        on_cpu = joined(moved, Edit(add={"sources": {here: "none"}}))
+        on_cpu = joined(moved, cpu_build_on(here))
         obstacle = Problem("gpu-unsupported", message, tuple(fixes), "error")
         yield Change(joined(on_cpu, self._keras_on(minor, needed)), obstacle=obstacle)
 

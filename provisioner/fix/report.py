@@ -9,7 +9,7 @@ from provisioner.fix.attempt import Attempt
 from provisioner.fix.diagnosis import OF_THE_HOST
 from provisioner.fix.oracle import NotReproduced
 from provisioner.fix.progress import is_same
-from provisioner.fix.run import Run, is_about_versions
+from provisioner.fix.run import Run, is_about_versions, page_to_ask_for
 from provisioner.fix.search import Verdict
 from provisioner.fix.strategies.missing_package import guessed_names
 from provisioner.fix.trials import TOO_LARGE, NoMoreTrials
@@ -44,7 +44,9 @@ def opening(failure: Failure) -> str:
     return f"{what} failed with {failure.headline}"
 
 
-def conclude(run: Run, dead_ends: list[Attempt], retries: Retries) -> Conclusion:
+def conclude(
+    run: Run, cured: list[Failure], dead_ends: list[Attempt], retries: Retries
+) -> Conclusion:
     """`run` is the last in the project itself."""
     conclusions, warnings = [], []
     for failure in run.failures:
@@ -63,6 +65,10 @@ def conclude(run: Run, dead_ends: list[Attempt], retries: Retries) -> Conclusion
         ):
             message = f"It failed once, and then ran with no change for that: {failure.headline}"
             warnings.append(Problem("fix-failed-once", message))
+    for failure in cured:
+        if failure.request and not page_to_ask_for(failure):
+            message = f"The request that failed, {failure.request.rstrip('?')}, wasn't sent again."
+            warnings.append(Problem("request-not-repeated", message, (Fix("Try it yourself."),)))
     outcomes = {each.outcome for each in conclusions}
     outcome: Outcome = next((each for each in _WORST_FIRST if each in outcomes), "runs")
     return Conclusion(outcome, [*(f for each in conclusions for f in each.findings), *warnings])
@@ -74,6 +80,8 @@ def _of_attempt(attempt: Attempt, retries: Retries) -> Conclusion:
         return Conclusion("needs-you", [_unanswered(attempt, retries)])
     if attempt.cure and attempt.cure.change.obstacle:
         return Conclusion("needs-you", [attempt.cure.change.obstacle])
+    if diagnosis.need:
+        return Conclusion("needs-you", [diagnosis.need])
     if diagnosis.faults_of_the_host:
         return Conclusion("needs-you", diagnosis.faults_of_the_host)
     if attempt.cut_short:
@@ -105,7 +113,10 @@ def _cut_short(why: NoMoreTrials | NotReproduced, failure: Failure, retries: Ret
     if isinstance(why, NotReproduced):
         message = "It fails in the project but not in a trial, so no cure can be tested."
         fix = Fix("Look for what differs: a request from a browser, or files outside the project.")
-        if why.on_the_cpu:
+        if failure.request:
+            message = f"It fails on {failure.request.rstrip('?')}, and a trial can't repeat that."
+            fix = Fix("Write a test or a script that sends that request, and give that to `fix`.")
+        elif why.on_the_cpu:
             message = "It fails on the GPU, and not on the CPU."
             fix = Fix("Check the GPU and its libraries", Command("doctor"))
         return Conclusion("stuck", [Problem("fix-stuck", message, (fix,), "error", details)])

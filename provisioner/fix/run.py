@@ -67,6 +67,12 @@ def gpus_found(records: Records) -> list[int | None]:
     return [each["count"] for each in records.gpus.values() if not each["is_hidden"]]
 
 
+def page_to_ask_for(failure: Failure) -> str:
+    """The path of the request that failed, if sending that again is both safe and the same."""
+    found = re.fullmatch(r"GET (/[!->@-~]*)", failure.request)
+    return found[1] if found else ""
+
+
 def _is_in_a_file(failure: Failure) -> bool:
     return any(not frame.file.startswith("<") for frame in failure.own_frames)
 

@@ -128,6 +128,10 @@ class Statement:
     def strings(self) -> list[str]:
         return _strings(self._nodes)
 
+    @property
+    def file_strings(self) -> list[str]:
+        return _strings([*ast.walk(self._tree)])
+
     def bases_of(self, name: str) -> list[str] | None:
         """Those that come from a module. None unless the file defines that class."""
         for node in ast.walk(self._tree):

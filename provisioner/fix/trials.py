@@ -1,9 +1,11 @@
 """Locking a change and running the program with it, where the user's own things see none of it."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from provisioner.catalog.builds import DISTRIBUTIONS
 from provisioner.catalog.components import is_nvidias
@@ -26,7 +28,7 @@ from provisioner.fix.search import Verdict
 from provisioner.install.wheels import is_wheel
 from provisioner.locking.locker import COMPILER_NEEDED
 from provisioner.locking.model import LockOptions
-from provisioner.problems import Edit, Fix, Problem
+from provisioner.problems import Edit, Fix, Problem, cpu_build_on
 from provisioner.project.request import Request
 from provisioner.reporting import Quiet, Reporter, size_text
 from provisioner.system.files import remove_tree
@@ -75,6 +77,13 @@ class Try:
     kept: bool = False
 
 
+class Limits(NamedTuple):
+    most: int  # trials
+    allows: Callable[[LockedEnvironment], bool] = lambda _: True
+    # Then the release, the mode and Python stay, and the program reads none of the project's files.
+    is_only_for_packages: bool = False
+
+
 class Trials:
     """Every change is one to `origin`, the environment as `fix` found it."""
 
@@ -85,11 +94,13 @@ class Trials:
         host: Host,
         scratch: Path,
         reporter: Reporter,
-        most: int,
+        limits: Limits,
     ) -> None:
-        self.origin, self._program, self._host, self._most = origin, program, host, most
+        self.origin, self._program, self._host, self._limits = origin, program, host, limits
         self._reporter, self._quiet = reporter, Quiet(reporter)
-        self._project = ProjectCopy(origin.project.root, scratch)
+        has_folders = origin.request.importable or any(p.local for p in origin.here.packages)
+        is_empty = limits.is_only_for_packages and not has_folders
+        self._project = ProjectCopy(origin.project.root, scratch, is_empty=is_empty)
         self._environment = EnvironmentCopy(origin.prefix, scratch, self._quiet)
         self._locks: dict[str, LockedEnvironment | Unusable] = {repr(Edit()): origin}
         self._reinstalled: tuple[str, ...] = ()
@@ -103,7 +114,7 @@ class Trials:
 
     @property
     def has_more(self) -> bool:
-        return len(self.tries) < self._most
+        return len(self.tries) < self._limits.most
 
     def lock(self, change: Change) -> LockedEnvironment:
         key = repr(change.edit)
@@ -114,6 +125,8 @@ class Trials:
         return found
 
     def _locked(self, edit: Edit) -> LockedEnvironment | Unusable:
+        if edit.set and self._limits.is_only_for_packages:
+            return Unusable("it changes more than packages")
         # What was asked for beside the old release or Python may have to give way.
         added = Request("").updated(Edit(add=edit.add)).package_names
         is_a_move = not edit.set.keys().isdisjoint(["tensorflow", "python"])
@@ -123,6 +136,8 @@ class Trials:
             locked = lock_edit(self.origin, edit, self._host, quiet, options)
         except ProvisionError as error:
             return _as_unusable(error)
+        if not self._limits.allows(locked):
+            return Unusable("it moves what was asked for")
         self.warnings[locked.lock_text] = quiet.warnings
         return locked
 
@@ -205,7 +220,7 @@ class Trials:
             if locked.imports_without_cuda:
                 locked = without_cuda(locked)
             else:
-                cpu = Change(Edit(add={"sources": {this_platform(): "none"}}))
+                cpu = Change(cpu_build_on(this_platform()))
                 locked = self.lock(change.then(cpu))
         return locked
 

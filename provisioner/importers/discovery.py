@@ -20,7 +20,7 @@ from provisioner.importers.formats import (
 )
 from provisioner.importers.formats.models.recognition import read_model
 from provisioner.importers.formats.pip_lines import python_entry
-from provisioner.importers.listing import Listing, reading
+from provisioner.importers.listing import Entry, Listing, reading
 from provisioner.importers.rules import is_listed, is_tensorflow
 from provisioner.importers.versions import as_series, intersect, overlap
 from provisioner.reporting import some_of
@@ -28,9 +28,10 @@ from provisioner.system.files import read_text
 
 Reader = Callable[[Path, Listing], None]
 
-_PACKAGE_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
+PACKAGE_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _REQUIREMENTS = re.compile(r"(.*?)(?:requirements?|reqs|spec-file|package-list)(.*)\.(?:txt|in)")
 _ENVIRONMENT = re.compile(r"(.*?)(?:environment|(?<![a-z])env|conda)(.*)\.ya?ml")
+_README = re.compile(r"readme(\.(md|rst|txt|markdown))?")
 _MAIN_VARIANTS = {"", "base", "common", "conda", "core", "env", "main", "pip", "prod"}
 _NVIDIA = re.compile(r"gpu|nvidia|cuda", re.I)
 _PYTHON_FILES = (".python-version", "runtime.txt")
@@ -62,7 +63,7 @@ def read_path(path: Path, skipped_locks: Collection[Path] = ()) -> Listing:
         )
     # `-e .` leaves it to the package to name TensorFlow.
     for folder in [entry.path for entry in listing.entries if entry.path]:
-        for file in (folder / name for name in _PACKAGE_FILES):
+        for file in (folder / name for name in PACKAGE_FILES):
             if file.is_file() and not listing.tensorflow:
                 _read_file(file, inner := Listing(file, listing.report))
                 listing.entries += inner.tensorflow
@@ -85,6 +86,45 @@ def is_package(folder: Path) -> bool:
     signs = {"setup.py": r"\b(setuptools|distutils)\b", "pyproject.toml": r"^\[build-system\]"}
     files = {folder / name: sign for name, sign in signs.items() if (folder / name).is_file()}
     return any(re.search(sign, read_text(file), re.M) for file, sign in files.items())
+
+
+def has_lists(folder: Path) -> bool:
+    """Whether it has a file that lists packages."""
+    files = _files_in(folder)
+    is_named = any(file.name.lower() in (*PACKAGE_FILES, "pipfile") for file in files)
+    return is_named or bool(_environments(files) or _requirement_files(folder, files))
+
+
+def readmes_in(folder: Path) -> list[Path]:
+    return [file for file in _files_in(folder) if _README.fullmatch(file.name.lower())]
+
+
+def offered_by_readmes(*folders: Path) -> list[Entry]:
+    listing = Listing(folders[0])
+    for file in (file for folder in dict.fromkeys(folders) for file in readmes_in(folder)):
+        with suppress(ProvisionError):
+            readme.read(file, listing)
+    return listing.offered
+
+
+def optional_groups(folder: Path) -> dict[str, list[Entry]]:
+    """Its extras and dependency groups, and its files such as requirements-dev.txt, by name."""
+    listing = Listing(folder)
+    for file in (folder / name for name in PACKAGE_FILES):
+        if file.is_file():
+            _read_file(file, listing)
+    files = _requirement_files(folder, _files_in(folder))
+    files |= dict.fromkeys(folder.glob("test*/requirements.txt"), "test")
+    for file, variant in files.items():
+        if variant not in _MAIN_VARIANTS:
+            _read_file(file, inner := Listing(file))
+            own = (entry for entry in inner.entries if entry.file == file)  # not what it includes
+            listing.extras.setdefault(variant, []).extend(own)
+    return listing.extras
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.is_file())
 
 
 def _is_code(path: Path) -> bool:
@@ -124,11 +164,11 @@ def _reader_for(path: Path) -> Reader:
 
 
 def _read_folder(folder: Path, listing: Listing, skipped_locks: Collection[Path]) -> None:
-    files = sorted(file for file in folder.iterdir() if file.is_file())
+    files = _files_in(folder)
     locks = [file for file in files if re.search(r"conda-lock\.ya?ml$", file.name.lower())]
     files = [file for file in files if file not in locks]
     locks = [lock for lock in locks if lock.resolve() not in skipped_locks]
-    main = [file for file in files if file.name.lower() in (*_PACKAGE_FILES, "pipfile")]
+    main = [file for file in files if file.name.lower() in (*PACKAGE_FILES, "pipfile")]
     others: list[Path] = []
     for file, variant in (_environments(files) | _requirement_files(folder, files)).items():
         is_main = variant in _MAIN_VARIANTS or _NVIDIA.fullmatch(variant)
@@ -182,10 +222,9 @@ def _read_statements(folder: Path, files: list[Path], listing: Listing) -> None:
     dockerfiles = [file for file in (*files, *below) if dockerfile.recognises(file.name)]
     for file in sorted(dockerfiles, key=lambda file: not _NVIDIA.search(file.name))[:1]:
         _read_file(file, listing)
-    for file in files:
-        if re.fullmatch(r"readme(\.(md|rst|txt|markdown))?", file.name.lower()):
-            with suppress(ProvisionError):
-                readme.read(file, listing)
+    for file in readmes_in(folder):
+        with suppress(ProvisionError):
+            readme.read(file, listing)
 
 
 def _variant(pattern: re.Pattern[str], name: str) -> str | None:

@@ -139,6 +139,7 @@ class Listing:
     # What Dockerfiles, notebooks and READMEs say, which may be out of date.
     stated: list[Entry] = field(default_factory=list)  # versions of TensorFlow, Keras and Python
     mentioned: list[Entry] = field(default_factory=list)  # packages that they install
+    offered: list[Entry] = field(default_factory=list)  # a README's, of which many are optional
     models: list[Model] = field(default_factory=list)
     programs: dict[str, str] = field(default_factory=dict)  # conda's specs, each with its reason
     importable: list[Path] = field(default_factory=list)  # packages' folders that pip can't build

@@ -57,6 +57,7 @@ class Imported:
     program: Path | None = None  # the file that its user most likely runs
     models: list[dict[str, Any]] = field(default_factory=list)  # each, and how it is loaded
     question: Problem | None = None  # if set, the release is a guess that changes results
+    possible: list[str] = field(default_factory=list)  # the releases that files and code allow
 
 
 def import_project(
@@ -125,6 +126,7 @@ def import_project(
         program,
         loading,
         models.question,
+        [*choice.possible],
     )
 
 
@@ -198,7 +200,10 @@ def _release_python_and_date(
         last = names.fitting(releases())[-1]
         as_of = release_of_the_time.resolving_date(dated, choices, last, listing.report)
     if taken := next((c for c in choices if not as_of or str(c.patch.date) <= as_of), None):
-        choice = choice._replace(candidates=[taken.release], version=taken.patch.version)
+        allowed = [release.minor for release in choice.candidates]
+        choice = choice._replace(
+            candidates=[taken.release], version=taken.patch.version, possible=allowed
+        )
         python = python or models.python(taken.pythons) or stated_python(listing, taken.pythons)
         _warn_of_missing_names(names, taken.release.minor, listing, typed)
     if choice.text == "latest" and not as_of and not typed.tensorflow:
@@ -220,6 +225,7 @@ def _packages(
     code_packages.add_imported(code, listing, {each.name for each in typed.requirements})
     if release:
         code_packages.add_companions(code, listing, release.minor)
+    code_packages.add_pickled(code, listing)
     apply_lock(listing, release)
     translator = PackageTranslator(choice, listing, typed, without)
     entries = translator.translate(listing.entries)

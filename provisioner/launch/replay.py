@@ -15,10 +15,10 @@ _STDIN, _CHUNK = 0, 1 << 16
 class Replay:
     """A file is wound back, and what a pipe or a socket has given is kept in `folder`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_wanted: bool = True) -> None:
         self._mode, self._start = 0, 0
         with suppress(OSError):
-            self._mode = os.fstat(_STDIN).st_mode
+            self._mode = os.fstat(_STDIN).st_mode if is_wanted else 0
             self._start = os.lseek(_STDIN, 0, os.SEEK_CUR) if stat.S_ISREG(self._mode) else 0
         self._kept = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         self._reading, self._keeping = threading.Lock(), threading.Lock()

@@ -45,6 +45,10 @@ class Loosener:
         self.asked = {r.name: r for r in plan.request.requirements if r.parsed and not r.parsed.url}
         self.from_conda: set[str] = set()
 
+    def fits(self) -> bool:
+        """Whether the requirements resolve as they are."""
+        return not self._try({}).clash
+
     def loosen(self, movable: Collection[str], droppable: Collection[str]) -> list[Loosened] | None:
         """None if changing those requirements doesn't help."""
         changes: dict[str, str | None] = {}

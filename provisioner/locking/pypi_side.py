@@ -1,5 +1,6 @@
 """Resolving one platform's PyPI packages."""
 
+import datetime
 import os
 import re
 from collections.abc import Collection
@@ -19,6 +20,7 @@ from provisioner.errors import PackageError, ProvisionError
 from provisioner.locking.model import Package
 from provisioner.locking.pylock import is_compiled, package_from
 from provisioner.locking.pypi_versions import VersionChooser
+from provisioner.locking.staleness import floors_for
 from provisioner.planning.conflicts import CapCrossed
 from provisioner.planning.plan import Plan, Target
 from provisioner.problems import Command, Edit, Fix, Manual, Problem, adding
@@ -65,6 +67,7 @@ class PypiResolver:
         self.ours = [Requirement(f"{target.distribution}=={version}"), *target.stack_requirements]
         self.needs_compiler: list[str] = []
         self.warnings: list[Problem] = []
+        self._came_out: dict[str, datetime.date] = {}  # each package's version, where known
         self.leave_out(())
 
     def leave_out(
@@ -83,6 +86,9 @@ class PypiResolver:
         """`preferences` maps a name to the requirement line that is kept if it can be."""
         chooser = VersionChooser(self._problem(), self.plan.release.minor, self._index_has_dates)
         packages = self._packages(chooser, preferences, oldest)
+        if floors := self._floors(packages, preferences, oldest):
+            chooser.advise(floors)
+            packages = self._packages(chooser, preferences, oldest)
         newer, tried = chooser.newer, set[str]()
         # uv takes the newest version even where that means compiling and an older has a wheel.
         while untried := [name for name in self._compiled_sources(packages) if name not in tried]:
@@ -96,6 +102,19 @@ class PypiResolver:
                     self.needs_compiler.append(name)
         self._report_date(newer, is_dated=bool(chooser.problem.as_of))
         return packages
+
+    def _floors(
+        self, packages: list[Package], preferences: dict[str, str], oldest: Collection[str]
+    ) -> list[str]:
+        """A version that is locked already stays."""
+        request = self.plan.request
+        if not request.as_of or self.offline:
+            return []
+        new = (p for p in packages if preferences.get(p.name) != f"{p.name}=={p.version}")
+        dated = (p for p in new if p.name in self._came_out and p.name not in oldest)
+        chosen = {p.name: (p.version, self._came_out[p.name]) for p in dated if not p.direct}
+        unpinned = (each for each in request.requirements if not _is_pinned(each))
+        return floors_for(unpinned, chosen, request.as_of)
 
     def _report_date(self, newer: dict[str, str], *, is_dated: bool) -> None:
         if (as_of := self.plan.request.as_of) and not is_dated:
@@ -137,7 +156,7 @@ class PypiResolver:
         request, own = self.plan.request, self._from_own_index
         ours = [f"{r.name} @ {own[r.name].url}" if r.name in own else r for r in self.ours]
         asked = [*request.requirements, *request.overrides]
-        pinned = [r for r in asked if r.parsed and _EXACT.fullmatch(str(r.parsed.specifier))]
+        pinned = list(filter(_is_pinned, asked))
         dates = {n: max(str(d), request.as_of) for n, d in companions.EARLIEST_DATES.items()}
         # NVIDIA's wheels are younger than many releases that they serve.
         dates |= {requirement.name: NO_DATE for requirement in (*self.ours, *pinned)}
@@ -202,6 +221,10 @@ class PypiResolver:
     def _files(self, pins: list[str]) -> dict[str, Package]:
         usual = [pin for pin in pins if name_of(pin) not in self._from_own_index]
         entries = uv_resolving.entries_just_resolved(usual, self.interpreter, offline=self.offline)
+        for entry in entries:
+            files = [*entry.get("wheels", []), entry.get("sdist", {})]
+            if times := [file["upload-time"] for file in files if "upload-time" in file]:
+                self._came_out[entry["name"]] = min(times).date()
         return {e["name"]: package_from(e, self.root) for e in entries} | self._from_own_index
 
     def _compiled_sources(self, packages: list[Package]) -> list[str]:
@@ -257,6 +280,10 @@ class PypiResolver:
             + "\n".join(f"  {fact}" for fact in facts),
             "Loosen or remove that requirement, or choose another --tf or --python.",
         )
+
+
+def _is_pinned(requirement: Requirement) -> bool:
+    return bool(requirement.parsed and _EXACT.fullmatch(str(requirement.parsed.specifier)))
 
 
 def _pinned_name(pin: str, packages: dict[str, Package]) -> str:

@@ -48,6 +48,10 @@ class VersionChooser:
                 return pins
             self._advisable += new
 
+    def advise(self, bounds: Iterable[str]) -> None:
+        """They hold unless nothing can meet them, at any date."""
+        self._advisable += bounds
+
     def compile(self, undated: Collection[str] = (), **changes: object) -> Pins:
         problem = self.problem
         advisable = [bound for bound in self._advisable if bound not in self._let_go]
@@ -106,12 +110,12 @@ class VersionChooser:
         named = set(uv_resolving.names_in(failure))
         bounds = {b for b in self._advisable if uv_resolving.name_of(b) in named} - self._let_go
         if bounds:
-            if not self._lift_date(uv_resolving.too_new(failure)):
+            if not (self._lift_date(uv_resolving.too_new(failure)) or self._lift_all(named)):
                 self._let_go |= bounds
             return True
         if self._lift_date(uv_resolving.too_new(failure) | wheelless):
             return True
-        return uv_resolving.turns_on_files(failure) and self._lift_all(named)
+        return self._lift_all(named)
 
     def _lift_date(self, names: set[str]) -> bool:
         if not self.problem.as_of or names <= self._undated:
@@ -123,10 +127,10 @@ class VersionChooser:
 
     def _lift_all(self, named: set[str]) -> bool:
         """uv doesn't always tell that the date is to blame."""
-        if self.problem.as_of and not named <= self._undated:
+        if self.problem.as_of:
             with suppress(UvFailure):
-                self.compile(as_of="")
-                return self._lift_date(named)
+                undated = versions_in(self.compile(as_of=""))
+                return self._lift_date(named) or self._lift_date(set(undated))
         return False
 
     def _oldest_that_fit(self, pins: Pins, asked: set[str]) -> Pins:

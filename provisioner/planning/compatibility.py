@@ -219,6 +219,18 @@ def assess_system(host: Host, release: Release) -> list[Problem]:
     return problems
 
 
+def has_no_card(host: Host) -> bool:
+    """A driver that fails to start is most likely there for a card."""
+    is_quiet = not host.driver_crashed and host.driver_status in (None, 0, NO_DEVICE)
+    return is_quiet and not (host.gpus or host.elsewhere)
+
+
+def runs_without_card(release: Release, platform: str) -> bool:
+    """Whether it has a GPU build that also imports with neither NVIDIA's libraries nor a driver."""
+    build = release.cuda_builds.get(platform)
+    return bool(build) and not (build and build.linked)
+
+
 def missing_gpu(host: Host) -> Problem | None:
     """Why this machine offers no GPU, if it doesn't."""
     if host.gpus:

@@ -57,21 +57,11 @@ class Guard:
 
     def _gpus(self, changes: Dict[str, Optional[str]]) -> Optional[List[Gpu]]:
         """Those that the driver shows under these variables, in its order."""
-        variables = {k: v for k, v in {**os.environ, **changes}.items() if v is not None}
-        try:
-            answer = subprocess.check_output(
-                [self.python, "-I", "-S", _driver.__file__, "--gpus"],
-                env=variables,
-                stdin=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                timeout=_TIME_LIMIT,
-                creationflags=_CREATE_NO_WINDOW if os.name == "nt" else 0,
-            )
-            said = json.loads(answer.splitlines()[-1])
-            self.drivers_cuda = int(said.get("cuda", "").partition(".")[0] or 0)
-            return list(said.get("gpus", []))
-        except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        said = _ask_driver(self.python, changes)
+        if said is None:
             return None
+        self.drivers_cuda = int(said.get("cuda", "").partition(".")[0] or 0)
+        return list(said.get("gpus", []))
 
     def _apply(self) -> None:
         """Leaves visible only the safe ones among those that the program asked for."""
@@ -134,6 +124,33 @@ class Guard:
         why = "ops from this environment's nvcc would fail on the {}, often silently".format(name)
         way = "They need driver {} or later, and a GPU newer than Kepler.".format(self.ops[2])
         return why, way + " If you use none, set PROVISION_ALLOW_GPU=1."
+
+
+def tell_of_idle_gpu(python: str, command: str) -> None:
+    """For an environment that lacks NVIDIA's libraries. With no driver, no child is started."""
+    said = _driver.first_loadable(_driver.CUDA) and _ask_driver(python, {})
+    if said and said.get("gpus") and sys.stderr:
+        text = "provision: this environment was installed without NVIDIA's libraries, so the {} "
+        text += "may stay idle. To use it, run: {}\n"
+        sys.stderr.write(text.format(said["gpus"][0][0], command))
+        sys.stderr.flush()
+
+
+def _ask_driver(python: str, changes: Dict[str, Optional[str]]) -> Optional[Dict[str, Any]]:
+    """Its answer under these variables, or None."""
+    variables = {k: v for k, v in {**os.environ, **changes}.items() if v is not None}
+    try:
+        answer = subprocess.check_output(
+            [python, "-I", "-S", _driver.__file__, "--gpus"],
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=_TIME_LIMIT,
+            creationflags=_CREATE_NO_WINDOW if os.name == "nt" else 0,
+        )
+        return dict(json.loads(answer.splitlines()[-1]))
+    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        return None
 
 
 def _is_cuda_initialised() -> bool:

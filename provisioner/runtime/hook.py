@@ -134,7 +134,9 @@ def _data_dir_flag(folder: str) -> str:
 
 
 def _watch_imports() -> None:
-    if {"library", "program", "cxx-runtime", "variable", "guard-way"}.intersection(_settings):
+    if {"library", "program", "cxx-runtime", "variable", "guard-way", "idle-gpu-way"}.intersection(
+        _settings
+    ):
         sys.meta_path.insert(0, _ImportWatcher())
     if "compat" in _settings:
         _redirect_project_imports(_settings["compat"])
@@ -192,6 +194,7 @@ class _ImportWatcher:
             def load_then_execute(module: "object") -> None:
                 if is_tensorflow:
                     _guard_gpus()
+                    _tell_of_idle_gpu()
                 load_libraries("library" if is_tensorflow else "library-" + name)
                 execute(module)  # type: ignore[arg-type]
 
@@ -210,6 +213,14 @@ def _guard_gpus() -> None:
     ops = _settings.get("guard-ops", [])
     __import__("_provision_gpu_guard").Guard(python, build, ways, ops).start()
     _done.add("guard")
+
+
+def _tell_of_idle_gpu() -> None:
+    """The environment was made without NVIDIA's libraries, perhaps on a cluster's login node."""
+    if "idle-gpu-way" in _settings and "idle-gpu" not in _done:
+        _done.add("idle-gpu")
+        guard = __import__("_provision_gpu_guard")
+        guard.tell_of_idle_gpu(paths("guard-python")[0], _settings["idle-gpu-way"][0])
 
 
 def load_libraries(key: str = "library") -> None:

@@ -12,6 +12,8 @@ import os
 import sys
 import time
 
+_visitor = __import__("_provision_visitor")
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
@@ -232,6 +234,8 @@ def record_error(error: BaseException, fate: str, **fields: object) -> None:
         identity = [fate, type(error).__name__, [line for _, line in frames], fields]
         record_type = "caught" if fate == "CAUGHT" else "error"
         fields.update(_described(error), loaded=_loaded(), values=_variables(frames))
+        callers = _stack(frames[0][0].f_back) if frames else []
+        fields.update(request=_visitor.request_in([frame for frame, _ in callers + frames]))
         _write(record_type, identity, fate=fate, **fields)
 
 
@@ -406,7 +410,22 @@ def _patch_pytest(module: "Any") -> None:
     module.default_plugins += (__name__,)
 
 
+def _patch_socket(module: "Any") -> None:
+    _visitor.watch(module, _settings["folder"], _is_own, _write)
+
+
+def _on_shown_by_streamlit(_: object, exception: BaseException, *__: object, **___: object) -> None:
+    """It shows a script's error on the page, and may never print it."""
+    frames = _frames_of(exception)
+    if frames:
+        record_error(exception, "CAUGHT" if _is_own(frames[0][0]) else "DIED")
+
+
 _PATCHES = {
+    "socket": _patch_socket,
+    "streamlit.elements.exception": lambda module: _before(
+        module, "marshall", _on_shown_by_streamlit
+    ),
     "traceback": lambda module: _before(module.TracebackException, "__init__", _on_format),
     "logging": lambda module: _before(module.Logger, "callHandlers", _on_log),
     "warnings": _patch_warnings,

@@ -1,6 +1,6 @@
 """Installing a locked environment on this machine, and saving it once that has worked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -27,8 +27,12 @@ def apply(
     *,
     check: bool = False,
     importing: bool = False,
+    then: Callable[[], None] | None = None,
 ) -> EnvironmentResult:
-    """Install and save. `check` first loads NVIDIA's libraries, and `importing` TensorFlow."""
+    """Install and save. `check` first loads NVIDIA's libraries, and `importing` TensorFlow.
+
+    `then` tries the new environment too, unless this machine can't import TensorFlow.
+    """
     checking = needs = None
     with installing(locked, reporter, options) as new:
         if check:
@@ -46,6 +50,8 @@ def apply(
                 checking()  # a library's fault says more than the import's
             raise
         checked = checking() if checking else None
+        if then and not needs:
+            then()
         if checked and locked.here.compiler:
             if problem := check_compiler(new.prefix):
                 reporter.warn(problem)

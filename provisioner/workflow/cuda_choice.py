@@ -6,7 +6,8 @@ from dataclasses import replace
 from provisioner.environment.locked import LockedEnvironment
 from provisioner.environment.state import State, read_state
 from provisioner.install.fetching import missing_from_cache
-from provisioner.planning.compatibility import NO_DEVICE
+from provisioner.locking.model import Package
+from provisioner.planning.compatibility import has_no_card
 from provisioner.reporting import Reporter, plural, size_text
 from provisioner.system.host import Host
 
@@ -14,13 +15,8 @@ from provisioner.system.host import Host
 def offer_no_cuda(
     locked: LockedEnvironment, reporter: Reporter, find_host: Callable[[], Host]
 ) -> LockedEnvironment:
-    """Only where this machine hasn't chosen yet, and they are about to be installed."""
-    if locked.local.cuda is not None or not locked.is_installable:
-        return locked
-    state = read_state(locked.prefix) or State()
-    installed = {*state.conda.values(), *state.pip.values()}
-    new = [package for package in locked.spare_packages if package.identity not in installed]
-    if not new or not _has_no_card(find_host()):
+    new = _about_to_be_installed(locked)
+    if not new or not has_no_card(find_host()):
         return locked
     conda, pip = ([p for p in new if p.manager == manager] for manager in ("conda", "pip"))
     downloads = missing_from_cache(conda, pip)
@@ -37,7 +33,17 @@ def offer_no_cuda(
     return replace(locked, local=replace(locked.local, cuda=wanted))
 
 
-def _has_no_card(host: Host) -> bool:
-    """A driver that fails to start is most likely there for a card."""
-    is_quiet = not host.driver_crashed and host.driver_status in (None, 0, NO_DEVICE)
-    return is_quiet and not (host.gpus or host.elsewhere)
+def without_cuda_if_no_card(locked: LockedEnvironment, host: Host) -> LockedEnvironment:
+    """The same choice, made without asking. The hook speaks up if a GPU turns up later."""
+    if has_no_card(host) and _about_to_be_installed(locked):
+        return replace(locked, local=replace(locked.local, cuda=False))
+    return locked
+
+
+def _about_to_be_installed(locked: LockedEnvironment) -> list[Package]:
+    """NVIDIA's packages that the environment lacks, unless this machine has chosen already."""
+    if locked.local.cuda is not None or not locked.is_installable:
+        return []
+    state = read_state(locked.prefix) or State()
+    installed = {*state.conda.values(), *state.pip.values()}
+    return [package for package in locked.spare_packages if package.identity not in installed]

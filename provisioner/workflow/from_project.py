@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from provisioner.catalog.names import canonical
 from provisioner.catalog.platforms import platforms
@@ -23,6 +24,9 @@ from provisioner.system.host import Host
 from provisioner.system.paths import dotted_path
 from provisioner.system.prefix import this_platform
 
+if TYPE_CHECKING:
+    from provisioner.importers.reader import Imported
+
 
 def draft_from(
     path: Path | None,
@@ -32,8 +36,13 @@ def draft_from(
     host: Host,
     reporter: Reporter,
     name: str = "",
+    *,
+    may_resolve: bool = False,
 ) -> Draft:
-    """`name` chooses among the environments of another provision.toml."""
+    """`name` chooses among the environments of another provision.toml.
+
+    With `may_resolve`, the index is asked whether the project's requirements fit the release.
+    """
     if not path:
         return Draft(_combined(Request(""), typed, ()))
     if (path / MANIFEST_NAME).is_file() and not path.samefile(root):
@@ -42,29 +51,43 @@ def draft_from(
         reporter.record("files", [str(path.absolute())])
         return Draft(_combined(_from_manifest(path, root, name), typed, without))
     from provisioner.importers.reader import import_project
+    from provisioner.workflow.fitting_release import with_release_that_fits
     from provisioner.workflow.project_summary import summarise
 
     usual = (host.platform,) if host.platform in platforms() else tuple(platforms())
-    imported = import_project(
-        path,
-        root,
-        platforms=typed.platforms or usual,
-        tensorflow=typed.tensorflow,
-        python=typed.python,
-        typed=typed,
-        without=without,
-        last_resort=_own_locks(root),
-    )
+
+    def read_for(tensorflow: str) -> "Imported":
+        return import_project(
+            path,
+            root,
+            platforms=typed.platforms or usual,
+            tensorflow=tensorflow,
+            python=typed.python,
+            typed=typed,
+            without=without,
+            last_resort=_own_locks(root),
+        )
+
+    def draft_of(imported: "Imported") -> Draft:
+        return _as_draft(imported, typed, without)
+
+    imported = read_for(typed.tensorflow)
     if imported.question:
         typed = typed.updated(_answer_to(imported.question, reporter))
-        return draft_from(path, typed, without, root, host, reporter, name)
+        return draft_from(path, typed, without, root, host, reporter, name, may_resolve=may_resolve)
+    if may_resolve and not typed.tensorflow:
+        imported = with_release_that_fits(imported, read_for, draft_of, root, host)
     summarise(imported, path, reporter)
-    found = imported.request
     if imported.package and (own := _own_package(imported.package, root, typed, reporter)):
-        found = replace(found, requirements=(*found.requirements, own))
+        requirements = (*imported.request.requirements, own)
+        imported = replace(imported, request=replace(imported.request, requirements=requirements))
+    return draft_of(imported)
+
+
+def _as_draft(imported: "Imported", typed: Request, without: Sequence[str]) -> Draft:
     # A package that only others need is left out by an override that never applies.
     never = (Requirement(f"{each}; python_version < '0'") for each in imported.unlisted)
-    found = replace(found, overrides=tuple(never))
+    found = replace(imported.request, overrides=tuple(never))
     theirs = found.package_names - typed.package_names - {each.name for each in typed.overrides}
     return Draft(
         _combined(found, typed, without),

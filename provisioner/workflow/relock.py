@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from provisioner.catalog.builds import DISTRIBUTIONS
-from provisioner.environment.locked import LockedEnvironment
+from provisioner.environment.locked import LockedEnvironment, read_environment
 from provisioner.errors import ProvisionError
 from provisioner.locking.lockfile import lock_schema, parse_lock, render_lock
 from provisioner.locking.model import Lock, LockOptions
@@ -99,6 +99,13 @@ def lock_plans(
         plan=plan,
         lock_changes=changes,
     )
+
+
+def with_changes_since(locked: LockedEnvironment) -> LockedEnvironment:
+    """For one that was locked in several steps: its changes are those from the project's lock."""
+    stored = read_environment(locked.project, locked.name, replace_damaged=True).lock
+    changes = _differences(stored, locked.lock) if stored and locked.lock else []
+    return replace(locked, lock_changes=changes)
 
 
 def path_warnings(plan: Plan, lock: Lock, root: Path) -> list[Problem]:

@@ -25,4 +25,6 @@ class EnvironmentResult:
     plan: "Plan | None" = None
     checked: "Checked | None" = None
     import_needs: str | None = None  # "" if TensorFlow was imported; else what this machine lacks
+    add_ons: list[str] = field(default_factory=list)  # those that were seen to work
+    failing: str = ""  # one that the project lists, and that doesn't
     program: Path | None = None  # what the project that it was read from most likely runs

@@ -13,7 +13,7 @@ from tests.support.repositories import write_files
 
 # Each version's day of upload. Every other file's is 2020-01-01.
 UPLOADS = {"steady-2.0": "2023-01-01", "young-1.0": "2022-01-01", "young-2.0": "2023-01-01"}
-UPLOADS["opener-2.0"] = "2022-01-01"
+UPLOADS |= {"opener-2.0": "2022-01-01", "tracker-0.1": "2016-01-01"}
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +33,14 @@ def index(registry, tmp_path_factory):
     build_wheel(own.index, "topics", "3.0", {}, ["opener"])
     build_sdist(own.index, "games", "1.0", {"games.py": ""})
     build_sdist(own.index, "games", "1.1", refused)
+    build_wheel(own.index, "tracker", "0.1", {})
+    build_wheel(own.index, "tracker", "1.0", {}, ["young"])
+    build_wheel(own.index, "wants-newer", "1.0", {}, ["steady>=2", "protobuf<4"])
+    build_wheel(own.index, "wants-2-10", "1.0", {}, ["tensorflow>=2.10"])
+    build_wheel(own.index, "wants-2-10", "0.1", {})
+    for name in ("tensorflow", "tensorflow-cpu"):
+        for version in ("2.9.1", "2.10.0"):
+            build_wheel(own.index, name, version, {})
     build_conda_package(own.channel, "physics", "1.0", {}, ["python >=3.12"])
     build_conda_package(own.channel, "mpi4py", "3.0", {}, ["python"])
     own.reindex()
@@ -69,6 +77,27 @@ def test_the_date_holds_and_a_younger_package_takes_its_oldest(project):
     assert locked(project).items() >= {"steady": "1.0", "young": "1.0", "mpi4py": "conda"}.items()
     assert result["as_of"] == "2021-06-01"
     assert [w["code"] for w in result["warnings"]] == ["newer-than-date", "taken-from-conda"]
+
+
+def test_a_date_takes_no_version_that_was_years_stale_by_then(project):
+    create(project, "tracker", date="2021-06-01")
+    assert locked(project).items() >= {"tracker": "1.0", "young": "1.0"}.items()
+
+
+def test_a_date_blocks_nothing_that_is_added(project):
+    create(project, "steady", date="2021-06-01")
+    for package in ("wants-newer", "base"):
+        project.provision("add", "--no-install", package)
+    assert locked(project)["steady"] == "2.0"
+
+
+def test_a_release_that_fits_every_requirement_comes_before_a_pin_that_is_moved(project):
+    files = {"requirements.txt": "tensorflow>=2.9,<2.11\nwants-2-10==1.0"}
+    write_files(project.path, files, "2022-06-01")
+    result = project.json("create", "--from", ".", "--source=none", "--no-install", "--python=3.8")
+
+    assert (result["name"], result["requirements"]) == ("tf-2.10", ["wants-2-10==1.0"])
+    assert result["evidence"]["tensorflow"] == ["it fits every requirement, and 2.9 doesn't"]
 
 
 def test_the_lock_of_an_earlier_try_does_not_steer_another_release(project):

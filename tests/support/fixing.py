@@ -92,7 +92,12 @@ def fix_variables(registry, isolated, tmp_path_factory):
     wheel("report", "1.0", "import engine\nrows = [0] * engine.size\n", requires=["engine"])
     wheel("tool", "1.0", "", requires=["stranger; extra == 'dev'"])
     build_conda_package(local.channel, "ffmpeg", "1.0", {"bin/ffmpeg": "#!/bin/sh\n"})
-    copy_real_wheels(local.index, "pytest", "x86_64-manylinux_2_17")
+    wheel("tensorflow", "1.13.2", "__version__ = '1.13.2'\n")
+    for series in range(1, 5):
+        later = "tensorflow.later" if series > 2 else ""
+        wheel("tensorflow-extras", f"{series}.0", f"import tensorflow\n{later}\n")
+    wheel("keras-hopeless", "1.0", "raise RuntimeError('no backend')\n")
+    copy_real_wheels(local.index, "pytest\npytest-timeout\nflask", "x86_64-manylinux_2_17")
     local.reindex()
     for page in local.index.glob("*/index.html"):
         page.write_text(re.sub(r'<a href="(engine-(\d))?', _dated, page.read_text()))

@@ -74,15 +74,18 @@ class Speller:
             return self._creating_again(edit).words
         platforms = stored.platforms if stored else ()
         takes_a_request = typed.has("--tf") or (typed.verb == "run" and typed.has("--with"))
+        if typed.verb == "fix":  # once it has made its project, the usual commands change that
+            takes_a_request = not stored
         if takes_a_request and edits.can_take(typed, edit) and not self.has_moved_on:
             return edits.edited(typed, edit, platforms).retried(edit.retry).words + self.program
         if stored and not (typed.verb == "run" and typed.has("--tf")):
             return self._changing(stored, edit).words
         if typed.verb == "fix":  # which hasn't made its project yet
             source = "".join(typed.values("--from")[-1:]) or "."
-            line = CommandLine(
-                "create", (("--from", source), *[("--name", self.name)] * bool(self.name))
+            kept = (
+                o for o in typed.without("--from", "--json").options if o[0] in options_of("create")
             )
+            line = CommandLine("create", (("--from", source), *kept))
             return edits.edited(line, edit).retried(edit.retry).words
         if typed.has("--tf") or edit.set:
             kept = (o for o in typed.options if o[0] in options_of("create") and o[0] != "--json")

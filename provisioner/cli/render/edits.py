@@ -26,7 +26,7 @@ def edited(line: CommandLine, edit: Edit, platforms: Sequence[str] = ()) -> Comm
     for flag, kind in (("--with", Requirement), ("--with-conda", CondaSpec)):
         kept = (t for t in line.values(flag) if canonical(name_in(t, kind)) not in edit.drop)
         line = line.replacing(flag, [(flag, text) for text in kept])
-    if line.has("--from"):
+    if line.has("--from") or line.verb == "fix":
         gone = sorted(set(edit.drop) - Request("").updated(edit).package_names)
         line = replace(line, options=(*line.options, *(("--without", name) for name in gone)))
     typed = edit.set.get("platforms", line.values("--platform"))
@@ -49,7 +49,8 @@ def can_take(line: CommandLine, edit: Edit) -> bool:
     typed = {canonical(name_in(text)) for text in line.values("--with")}
     empties = [n for n, value in edit.set.items() if not value and not line.has(FIELDS[n].flag)]
     replaces = [name for name in edit.set if FIELDS[name].kind not in ("text", "switch")]
-    is_typable = takes(line, (*flags, *edit.retry.add)) and typed.issuperset(edit.drop)
+    can_drop = typed.issuperset(edit.drop) or line.verb == "fix"
+    is_typable = takes(line, (*flags, *edit.retry.add)) and can_drop
     return is_typable and all(edit.add.get("sources", {}).values()) and not (empties or replaces)
 
 

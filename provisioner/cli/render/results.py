@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from provisioner.cli.render.output import emit, installed_line, reporter
 from provisioner.problems import Sync
+from provisioner.reporting import plural
 from provisioner.workflow.result import EnvironmentResult
 
 if TYPE_CHECKING:
     from provisioner.planning.plan import Plan
+
+_MOST_CHANGE_LINES = 12
 
 
 def plan_data(plan: "Plan") -> dict[str, Any]:
@@ -50,6 +53,7 @@ def result_data(result: EnvironmentResult) -> dict[str, Any]:
         "changed": result.changed,
         "installed_by_hand": result.by_hand,
         "program": result.program,
+        "add_ons": result.add_ons,
         "checked": result.checked
         and {**asdict(result.checked), "tensorflow": result.import_needs == ""},
     }
@@ -77,11 +81,25 @@ def change_lines(changes: list[dict[str, str | None]]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def emit_result(as_json: bool, result: EnvironmentResult) -> None:
+def _short_change_lines(result: EnvironmentResult) -> list[str]:
+    """Where there are many, the new packages that nobody asked for by name are only counted."""
     lines = change_lines(result.lock_changes)
+    if len(lines) <= _MOST_CHANGE_LINES or reporter.verbose or not result.plan:
+        return lines
+    asked = result.plan.request.package_names
+    brought = {c["package"] for c in result.lock_changes if not c["from"]} - asked
+    lines = change_lines([c for c in result.lock_changes if c["package"] not in brought])
+    count = f"  + {plural(len(brought), 'other package')}; --verbose lists them"
+    return [*lines, count] if brought else lines
+
+
+def emit_result(as_json: bool, result: EnvironmentResult) -> None:
+    lines = _short_change_lines(result)
     lock = result.project.lock_path(result.name).name
     if result.lock_written or not result.prefix:
         lines.append(f"Wrote {lock}" if result.lock_written else f"{lock} is up to date")
+    if result.add_ons:
+        lines.append(f"Imported {', '.join(result.add_ons)} beside TensorFlow")
     if result.prefix:
         lines.append(installed_line(result.name, result.prefix, changed=result.changed))
     elif result.lock_written:

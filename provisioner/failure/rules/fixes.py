@@ -137,7 +137,9 @@ def _afresh(minors: list[str], clues: Clues) -> list[Fix]:
         return [written("latest")]
     if minors[-1] not in releases():
         return [written("successor")]
-    return list(map(as_create, _options(_newest(minors, clues), clues)))
+    cards = clues.capabilities[:1]
+    running = [m for m in minors if all(runs_on(m, card, clues.platform) for card in cards)]
+    return list(map(as_create, _options(_newest(running or minors, clues), clues, cards)))
 
 
 def as_create(option: Alternative) -> Fix:

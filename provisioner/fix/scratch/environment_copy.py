@@ -68,7 +68,12 @@ class EnvironmentCopy:
         """On another disk the installer builds it, by links to the cache."""
         stale = {package.name for package in locked.here.packages if package.editable}
         state = read_state(self.prefix)
-        if not state and self._original.stat().st_dev == self._scratch.stat().st_dev:
+        has_original = bool(read_state(self._original))
+        if (
+            not state
+            and has_original
+            and self._original.stat().st_dev == self._scratch.stat().st_dev
+        ):
             clone(long_path(self._original.resolve()), long_path(self.prefix))
             relocation.fix_moved_shebangs(self.prefix, str(self._original))
             state = read_state(self._original)

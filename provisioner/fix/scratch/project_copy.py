@@ -31,7 +31,9 @@ _NEVER_REWRITTEN = re.compile(r"\.git[/\\](objects|lfs)[/\\]")
 
 
 class ProjectCopy:
-    def __init__(self, root: Path, scratch: Path) -> None:
+    def __init__(self, root: Path, scratch: Path, *, is_empty: bool = False) -> None:
+        """`is_empty` leaves the project's files out."""
+        self._is_empty = is_empty
         self.root, self.home = root, home_of_copy(root, scratch)
         names = root.parts[1:][-_LEVELS_ABOVE:]
         self._above, self.path = root.parents[: len(names)], self.home.joinpath(*names)
@@ -41,10 +43,11 @@ class ProjectCopy:
     def size(self) -> int:
         """The bytes that the first copy takes."""
         return sum(
-            entry.size
-            for name, entry in listing(self.root).items()
-            if not _NEVER_REWRITTEN.match(name)
+            entry.size for name, entry in self._wanted().items() if not _NEVER_REWRITTEN.match(name)
         )
+
+    def _wanted(self) -> dict[str, Entry]:
+        return {} if self._is_empty else listing(self.root)
 
     @contextmanager
     def as_current_folder(self) -> Iterator[Path]:
@@ -58,7 +61,7 @@ class ProjectCopy:
         if not self.path.exists():
             self.path.mkdir(parents=True)
             self._link_neighbours()
-        wanted, there = listing(self.root), listing(self.path)
+        wanted, there = self._wanted(), listing(self.path)
         for name, entry in reversed(there.items()):
             if self._copied.get(name) != (wanted.get(name), entry):
                 remove_file_or_tree(Path(long_path(self.path / name)))

@@ -6,7 +6,7 @@ from provisioner.fix.change import Change, explained
 from provisioner.fix.diagnosis import Diagnosis
 from provisioner.fix.environment import TENSORFLOW
 from provisioner.fix.oracle import Oracle
-from provisioner.problems import Edit
+from provisioner.problems import cpu_build_on
 
 
 def changes(diagnosis: Diagnosis, _: Oracle) -> Iterator[Change]:
@@ -17,4 +17,4 @@ def changes(diagnosis: Diagnosis, _: Oracle) -> Iterator[Change]:
     codes = {each.code for each in diagnosis.findings}
     if is_its_import and codes & {"driver-missing", "library-missing"}:
         question = "This build needs an NVIDIA GPU, and none is found. Use the CPU's?"
-        yield explained(Edit(add={"sources": {host.platform: "none"}}), question)
+        yield explained(cpu_build_on(host.platform), question)

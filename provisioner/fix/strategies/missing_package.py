@@ -29,6 +29,7 @@ from provisioner.fix.own_code import is_in_project, meant_module, packages_to_bu
 from provisioner.fix.probes.probe import MODULE_SUFFIXES, mentions
 from provisioner.fix.pythons import known_pythons
 from provisioner.fix.source import Statement
+from provisioner.importers.formats.readme import as_line, offered_for
 from provisioner.problems import Edit, adding
 from provisioner.project.edits import joined
 from provisioner.project.requirements import Requirement
@@ -65,14 +66,19 @@ def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
     providers = distributions_of(module)
     if not providers and is_in_project(top, environment):
         yield from _for_own_package(module, environment)
+    elif (offered := offered_for(module, environment.offered)) and offered.url:
+        question = f"{offered.file.name} installs {top} from {offered.url}. Install that? "
+        yield explained(adding(as_line(offered)), f"{question}That runs its build script.")
     elif providers:
         if environment.installed.keys().isdisjoint(providers):
             yield from (explained(adding(name)) for name in providers[:_MOST_NAMES])
     elif not (comes_with_python(module) or module_is(top, "generic")):
-        known = environment.vouched_for(failure)
+        in_readme = [entry.name for entry in environment.offered if not entry.url]
+        known = environment.vouched_for(failure) | set(in_readme)
         guesses = [name for name in guessed_names(module) if name not in environment.installed]
         vouched = [name for name in (*guesses, *_named_in(failure)) if name in known]
         vouched += [name for name in sorted(known) if canonical(top) in name.split("-")]
+        vouched += [name for name in in_readme if name not in environment.installed]
         unvouched = [] if meant_module(top, environment) else guesses
         for name in dict.fromkeys([*vouched[: _MOST_NAMES * 2], *unvouched]):
             if name not in environment.installed and _holds(name, module, diagnosis):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from provisioner.catalog.companions import Sign, signs
+from provisioner.catalog.modules import brings_tensorflow
 
 _STRING_OR_COMMENT = re.compile(
     r'''#[^\n]*+|"""(?:[^"\\]++|\\.|"(?!""))*+(?:"""|\\?\Z)|"(?:[^"\\\n]++|\\.)*+"?'''
@@ -46,7 +47,7 @@ class SourceFacts:
     @property
     def uses_tensorflow(self) -> bool:
         every = self.imports | self.late_imports | self.optional_imports
-        return any(name.partition(".")[0] in ("tensorflow", "keras", "tf_keras") for name in every)
+        return any(map(brings_tensorflow, every))
 
 
 def read_source(text: str) -> SourceFacts:

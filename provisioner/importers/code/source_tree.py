@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from provisioner.importers.formats import pickles
 from provisioner.importers.formats.models import model
 
 MAX_FOLDER_ENTRIES = 200_000
@@ -21,6 +22,7 @@ class SourceTree:
     files: list[Path] = field(default_factory=list)  # the shallowest first
     modules: dict[str, set[Path]] = field(default_factory=dict)  # the folders that hold each
     maybe_models: list[Path] = field(default_factory=list)  # by their names
+    pickles: list[Path] = field(default_factory=list)  # likewise
     detection_apis: list[Path] = field(default_factory=list)  # copies of it, which aren't read
     cuda: list[Path] = field(default_factory=list)
     scripts: list[Path] = field(default_factory=list)  # those that may build it
@@ -79,6 +81,8 @@ def find_sources(root: Path, *, depth: int = 100) -> SourceTree:
                 tree.add(folder / entry.name, root)
             elif entry.is_dir(follow_symlinks=False) and level < depth:
                 pending.append((folder / entry.name, level + 1))
+            elif entry.name.lower().endswith(pickles.SUFFIXES) and entry.is_file():
+                tree.pickles.append(folder / entry.name)
             # A download cache keeps a model as a link, and reading one tells only its kind.
             elif entry.name.lower().endswith(model.SUFFIXES + model.TEXT_SUFFIXES):
                 tree.maybe_models.append(folder / entry.name)

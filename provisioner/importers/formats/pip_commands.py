@@ -23,6 +23,7 @@ _TAKES_VALUE = re.compile(
     r"|find-links|trusted-host|(extra-)?index-url|default-timeout|upgrade-strategy|cache-dir"
     r"|(no|only)-binary|progress-bar|use-feature|use-deprecated|platform|python(-version)?)"
 )
+_ADDRESS = re.compile(r"(git\+\w+|https?)://")
 _BY_NAME = re.compile(
     r"[A-Za-z][\w.-]*(\[[\w,-]*\])?([<>=!~][^/$]*)?(?<!\.whl)(?<!\.gz)(?<!\.zip)(?<!\.txt)"
 )
@@ -49,7 +50,7 @@ def installed_by(
             entries += _included(word, path, listing, find or partial(find_below, [path.parent]))
         elif option in requirements_txt.INDEX_OPTIONS:
             listing.report.ignore_index(word, path, option)
-        elif option in ("", "-e") and re.match(r"(git\+\w+|https?)://", word):
+        elif option in ("", "-e") and _ADDRESS.match(word):
             listing.report.lose(
                 without_credentials(word), f"only {path.name} installs it; --with adds it"
             )
@@ -57,6 +58,17 @@ def installed_by(
             with suppress(ProvisionError):
                 entries += filter(None, [parse_requirement(word, path, listing)])
     return [replace(entry, guessed=True) for entry in entries]
+
+
+def named_by(text: str, path: Path) -> list[Entry]:
+    """The packages and addresses that such commands name themselves. Nothing is reported."""
+    entries: list[Entry] = []
+    for option, word in _arguments(text):
+        is_address = option in ("", "-e") and _ADDRESS.match(word)
+        if is_address or (not option and _BY_NAME.fullmatch(word)):
+            with suppress(ProvisionError):
+                entries += filter(None, [parse_requirement(word, path, Listing(path))])
+    return [replace(entry, guessed=True) for entry in entries if not entry.path]
 
 
 def _arguments(text: str) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from provisioner.catalog.names import canonical
 from provisioner.catalog.releases import Release
@@ -75,7 +77,22 @@ def _toml(path: Path, listing: Listing) -> ProjectLock:
                 lock.roots.add(name)
     if python := document.get("requires-python"):
         listing.recorded.append(python_entry(python, path))
-    return lock
+    return lock._replace(entries=_as_ranges(lock.entries))
+
+
+def _as_ranges(entries: list[Entry]) -> list[Entry]:
+    """Older Poetry locks a package once for each Python, and doesn't say which is for which."""
+    alike: dict[tuple[str, str], list[Entry]] = {}
+    for entry in entries:
+        alike.setdefault((entry.name, entry.marker), []).append(entry)
+    merged = []
+    for first, *others in alike.values():
+        pins = sorted({Version(each.pinned) for each in (first, *others)}) if others else []
+        if len(pins) > 1:
+            versions = SpecifierSet(f">={pins[0].public},<={pins[-1].public}")
+            first = replace(first, versions=versions, written=f"{first.name}{versions}")
+        merged.append(first)
+    return merged
 
 
 def _always_needed(dependencies: Any) -> Iterator[str]:

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from provisioner.catalog.modules import distributions_of
 from provisioner.catalog.releases import version_key
-from provisioner.importers.formats import system_packages
+from provisioner.importers.formats import pip_commands, system_packages
 from provisioner.importers.listing import Entry, Listing
+from provisioner.importers.rules import is_tensorflow
 from provisioner.system.files import read_text
 
 _STATEMENT = re.compile(
@@ -29,11 +31,29 @@ _NOT_A_REQUIREMENT = re.compile(
 
 def read(path: Path, listing: Listing) -> None:
     text = read_text(path).replace("\xa0", " ").replace("\\\n", " ")
+    listing.offered += [e for e in pip_commands.named_by(text, path) if not is_tensorflow(e.name)]
     for sentence in re.split(r"\n|(?<=[\w)])\. ", text):
         if len(sentence) < 2000 and not _NOT_A_REQUIREMENT.search(sentence):
             system_packages.read_sentence(sentence, path, listing)
             for found in _STATEMENT.finditer(sentence):
                 listing.stated.append(_entry(found, path))
+
+
+def offered_for(module: str, offered: list[Entry]) -> Entry | None:
+    """The one of a README's packages that holds the module, by the table or by their names."""
+    names = {_bare(name) for name in (module.partition(".")[0], *distributions_of(module))}
+    return next((e for e in offered if not names.isdisjoint(map(_bare, e.aliases))), None)
+
+
+def as_line(entry: Entry) -> str:
+    """As a requirement."""
+    if entry.url:
+        return f"{entry.name} @ {entry.url}" if entry.name else entry.url
+    return entry.written
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"^py(thon)?[-_]|[-_]py(thon)?$|[-_.]", "", name.lower())
 
 
 def _entry(found: re.Match[str], path: Path) -> Entry:

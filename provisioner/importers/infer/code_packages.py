@@ -10,8 +10,10 @@ from provisioner.catalog.api_names import keras_series
 from provisioner.catalog.conda_names import is_something_else, pypi_name
 from provisioner.catalog.modules import comes_with_python, distributions_of, module_is
 from provisioner.catalog.names import canonical
-from provisioner.importers.code.reading import ProjectCode
+from provisioner.importers.code.reading import ProjectCode, is_aside
 from provisioner.importers.code.releases import keras_evidence
+from provisioner.importers.formats.pickles import recorded_in
+from provisioner.importers.formats.readme import as_line, offered_for
 from provisioner.importers.listing import Entry, Listing
 from provisioner.importers.rules import is_listed, is_tensorflow, rules
 from provisioner.importers.versions import intersect, overlap
@@ -20,6 +22,8 @@ from provisioner.project.requirements import conda_name_of
 from provisioner.reporting import some_of
 
 _COLAB = "google.colab"
+_UNPICKLERS = ("pickle", "joblib", "dill", "cloudpickle", "sklearn")
+_MOST_PICKLES = 10
 
 
 def add_mentioned(code: ProjectCode, listing: Listing) -> None:
@@ -53,10 +57,14 @@ def add_imported(code: ProjectCode, listing: Listing, typed: set[str]) -> None:
                 continue
             if not named.isdisjoint([*providers, canonical(top)]):
                 continue
-            if not providers:
+            is_large = module_is(top, "frameworks")
+            if not is_large and (offered := offered_for(module, listing.offered)):
+                named |= {offered.name, canonical(top), *providers}
+                _add_offered(listing, offered, f"{code.shown(path)} imports {top}")
+            elif not providers:
                 if not (module.startswith(_COLAB) or _resembles_any(top, named)):
                     unknown.setdefault(".".join(module.split(".")[: 1 + (top == "google")]), path)
-            elif module_is(top, "frameworks") and (has_list or not facts.uses_tensorflow):
+            elif is_large and (has_list or not facts.uses_tensorflow):
                 reason = f"it is large, and no list names it, though {code.shown(path)} imports it"
                 listing.report.change(providers[0], "left out", reason, "missing")
                 fix = Fix("If you need it", adding(providers[0]))
@@ -78,6 +86,17 @@ def add_imported(code: ProjectCode, listing: Listing, typed: set[str]) -> None:
             f"The code imports {some_of(unknown)}, which provision can't trace to a package.",
             Fix("If it is needed, name its package with --with."),
         )
+
+
+def _add_offered(listing: Listing, entry: Entry, reason: str) -> None:
+    """Installing from an address runs its build script, so the user must ask for that."""
+    reason += f", and {entry.file.name} installs it"
+    if not entry.url:
+        _add(listing, entry, reason)
+        return
+    listing.report.change(entry.written, "not installed", reason, "missing")
+    fix = Fix("If you trust it, install it", adding(as_line(entry)), "that runs its build script")
+    listing.report.warn("address-not-followed", f"{entry.written} wasn't installed. {reason}.", fix)
 
 
 def _report_optional(code: ProjectCode, listing: Listing, named: set[str]) -> None:
@@ -144,6 +163,17 @@ def add_companions(code: ProjectCode, listing: Listing, minor: str) -> None:
             # Up to the version that the table was read from: patches of Keras drop names too.
             versions = f">={best},<={keras_series()[best].version}"
             require(listing, Requirement(f"keras{versions}"), path, reason)
+
+
+def add_pickled(code: ProjectCode, listing: Listing) -> None:
+    """What wrote a pickle must read it too, though the code need never import that."""
+    imported = {
+        name.partition(".")[0] for f in code.main.values() for name in f.imports | f.late_imports
+    }
+    files = [] if imported.isdisjoint(_UNPICKLERS) else code.tree.pickles
+    for file in [each for each in files if not is_aside(code.shown(each))][:_MOST_PICKLES]:
+        for need, writer in recorded_in(file):
+            require(listing, Requirement(need), file, f"{code.shown(file)} was saved by {writer}")
 
 
 def require(listing: Listing, need: Requirement, path: Path, reason: str) -> None:

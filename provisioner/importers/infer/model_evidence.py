@@ -179,7 +179,8 @@ def keras_for(needs: ModelNeeds, minor: str, compat: str) -> str:
 
 
 def add_on_for(package: str, minor: str) -> str:
-    return f"{package}=={minor}.*" if model_rules()["add-ons"][package].get("in-step") else package
+    row = model_rules()["add-ons"][package]
+    return f"{package}=={minor}.*" if row.get("in-step") else f"{package}{row.get('versions', '')}"
 
 
 def _minors(wanted: SpecifierSet, pythons: list[str]) -> list[str]:

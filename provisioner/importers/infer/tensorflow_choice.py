@@ -1,5 +1,6 @@
 """Which TensorFlow a project's files ask for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class TensorFlowChoice(NamedTuple):
     moved: bool = False  # not the release that the project's other pins were made for
     python: str = ""  # set where the files ask for another release with each Python
     version: str = ""  # the patch, once the date has decided it
+    possible: Sequence[str] = ()  # the releases among which the date chose
 
 
 def choose_tensorflow(
@@ -79,11 +81,13 @@ def choose_tensorflow(
 def _as_recorded(
     wanted: SpecifierSet, listing: Listing, platforms: tuple[str, ...], pythons: list[str]
 ) -> SpecifierSet:
-    recorded = [e for e in listing.recorded if is_tensorflow(e.name) and e.pinned]
+    recorded = [e for e in listing.recorded if is_tensorflow(e.name) and e.versions]
     for entry in (entry for entry in recorded if applies(entry, platforms, pythons)):
         if overlap(wanted, entry.versions):
-            listing.report.because("TensorFlow", f"{entry.file.name} records {entry.pinned}")
-            return entry.versions
+            listing.report.because(
+                "TensorFlow", f"{entry.file.name} records {entry.pinned or entry.versions}"
+            )
+            return entry.versions if entry.pinned else wanted & entry.versions
         listing.report.change(str(entry), "ignored", "the project's other files have moved on")
     return wanted
 
@@ -151,7 +155,8 @@ def _require_a_sign(listing: Listing, code: NameEvidence) -> None:
         raise ProvisionError(
             "tensorflow-not-named",
             f"No TensorFlow is named in {files}.",
-            with_release("Name the release that its README gives, as in", "1.15"),
+            with_release("Take the newest release of the project's time", "latest"),
+            Fix("Or name the release with --tf."),
         )
     listing.report.warn(
         "tensorflow-inferred",

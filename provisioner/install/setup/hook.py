@@ -58,11 +58,13 @@ def place_hook(
     own_packages: Sequence[str] = (),
     has_compiler: bool = False,
     guard: GpuGuard | None = None,
+    idle_gpu_way: Sequence[str] = (),
     others: Mapping[str, Sequence[Path]] | None = None,
 ) -> list[Path]:
     """Returns the files that must stay for it to work. `isolate` hides the user's site-packages.
 
     `own_packages` are the installed modules that `compat` takes for the project's code.
+    `idle_gpu_way` is the command to print where a GPU is found that this environment can't use.
     `others` gives the libraries of modules other than TensorFlow, dependencies first.
     """
     theirs = [(module, path) for module, paths in (others or {}).items() for path in paths]
@@ -89,7 +91,7 @@ def place_hook(
     # Someone else's environment may hold one that is older than the system's.
     if isolate and sys.platform == "linux":
         entries.append(("cxx-runtime", prefix / _CXX_RUNTIME))
-    if guard:
+    if guard or idle_gpu_way:
         entries.append(("guard-python", python))
     settings = [_VERSION, f"prefix={os.path.relpath(prefix, site_packages)}"]
     settings += ["isolate="] if isolate else []
@@ -107,6 +109,8 @@ def place_hook(
         settings += [f"guard-ops={value}" for value in guard.ops or ()]
         for capability, command in guard.ways.items():
             settings.append(f"guard-way={capability} {' '.join(map(quoted, command))}")
+    if idle_gpu_way:
+        settings.append(f"idle-gpu-way={' '.join(map(quoted, idle_gpu_way))}")
     for stale in _optional_paths(site_packages):
         stale.unlink(missing_ok=True)
     files = {
@@ -115,7 +119,7 @@ def place_hook(
         f"{MODULE}.pth": _PTH,
         **(_compat_files(layer) if layer and layer.sources else {}),
     }
-    if guard:
+    if guard or idle_gpu_way:
         for name, source in _GUARD_MODULES.items():
             files[name] = (RUNTIME_DIR / source).read_text(encoding="utf-8")
     if not _has_foreign_sitecustomize(site_packages):

@@ -54,6 +54,7 @@ def post_install(locked: LockedEnvironment, toolkit: Toolkit) -> list[Path]:
         own_packages=_own_packages(locked) if locked.request.compat else (),
         has_compiler=bool(compiler),
         guard=_guard(locked, toolkit, compiler),
+        idle_gpu_way=_way_to_the_gpu(locked),
     )
     set_kernels(site_packages, patched=locked.release.is_patched and locked.here.source != "none")
     tools = place_compiler(locked.prefix, site_packages, compiler, toolkit) if compiler else []
@@ -72,6 +73,17 @@ def _own_packages(locked: LockedEnvironment) -> list[str]:
     own = (found[p.name] for p in locked.here.packages if p.folder and p.name in found)
     tops = {row[0].partition("/")[0].removesuffix(".py") for d in own for row in record_rows(d)}
     return sorted(filter(str.isidentifier, tops))
+
+
+def _way_to_the_gpu(locked: LockedEnvironment) -> list[str]:
+    """Empty unless it is this machine's choice, and not the project's, to go without CUDA."""
+    if locked.no_cuda:
+        return ["provision", "sync", "--cuda", "-n", locked.name]
+    is_cpu_build = (
+        locked.here.source == "none" and locked.here.platform in locked.release.cuda_builds
+    )
+    is_for_lack_of_a_card = is_cpu_build and locked.local.cuda is False
+    return ["provision", "doctor", "-n", locked.name] if is_for_lack_of_a_card else []
 
 
 def _guard(

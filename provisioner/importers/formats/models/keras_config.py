@@ -29,7 +29,8 @@ def read_layers(description: dict[str, Any], model: Model) -> None:
         if each["class_name"] == "function":
             model.functions.add(name)
         elif not name.startswith("__"):
-            is_foreign = not str(each.get("module") or "keras").startswith(("keras", "tf_keras"))
+            package = str(each.get("module") or "keras").partition(".")[0]
+            is_foreign = package not in ("keras", "keras_core", "tf_keras")
             (model.foreign if is_foreign else model.classes).add(name)
         if not isinstance(config, dict):
             continue

@@ -1,0 +1,154 @@
+"""Proof that TensorFlow's add-ons work, and the search for another version of one that doesn't."""
+
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from provisioner.catalog.companions import first_use_of
+from provisioner.catalog.releases import minor_of
+from provisioner.environment.locked import LockedEnvironment
+from provisioner.errors import ProvisionError
+from provisioner.failure.failure import Failure
+from provisioner.failure.needs import outside_need
+from provisioner.fix.consent import Consent
+from provisioner.fix.cure import CureFinder
+from provisioner.fix.diagnosis import in_prefix
+from provisioner.fix.disturbance import moved_pins
+from provisioner.fix.environment import Environment
+from provisioner.fix.oracle import Stage
+from provisioner.fix.program import Program
+from provisioner.fix.run import Run
+from provisioner.fix.scratch.paths import home_of_copy
+from provisioner.fix.trials import Limits, Trials
+from provisioner.launch.descendants import tidied_if_killed
+from provisioner.problems import Details, Edit, Fix, Problem, Retry
+from provisioner.reporting import Quiet, Reporter
+from provisioner.system.cache import scratch_folder
+from provisioner.system.host import Host
+
+CODE = "add-on-fails"
+_MOST_TRIALS = 30
+_TIME_LIMIT = 600  # seconds; a first import from a network drive takes minutes
+
+
+class AddOnFails(Exception):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+
+
+@dataclass
+class AddOnCheck:
+    """`asked` are the packages to check, if they turn out to build on TensorFlow or Keras."""
+
+    asked: Collection[str]
+    movable: Collection[str]  # the requirements whose versions the user didn't type
+    host: Host
+    reporter: Reporter
+    scratch: Path
+
+    def __post_init__(self) -> None:
+        self._script = self.scratch / "check" / "add_ons.py"
+        command = ["python", "-I", str(self._script)]
+        self._program = Program(command, self.scratch, self.reporter, None)
+        self._lines: list[tuple[str, str]] = []  # the script's, each with its package
+
+    @property
+    def checked(self) -> list[str]:
+        return list(dict.fromkeys(package for package, _ in self._lines))
+
+    def run(self, locked: LockedEnvironment) -> None:
+        """In the environment as it is installed. Raises `AddOnFails`."""
+        environment = Environment.of(locked, locked.prefix)
+        self._lines = [
+            (package, line)
+            for package in sorted(environment.installed.keys() & set(self.asked))
+            if _is_an_add_on(package, environment)
+            for line in _trying(package, environment)
+        ]
+        if not self._lines:
+            return
+        self.reporter.say(f"Importing {', '.join(self.checked)}")
+        self._script.parent.mkdir(exist_ok=True)
+        self._script.write_text("".join(f"{line}\n" for _, line in self._lines), "utf-8")
+        run = self._program.run(locked, _TIME_LIMIT, expects_a_gpu=False)
+        if run.faults and not outside_need(run.faults[0]):
+            raise AddOnFails(run)
+
+    def search(self, locked: LockedEnvironment, run: Run) -> tuple[Stage, Problem | None]:
+        """As far as other versions take it, and the failure that is left, if any."""
+        with self._trials(locked) as trials:
+            consent = Consent(Quiet(self.reporter), is_given=False)
+            finder = CureFinder(trials, consent, self.host, self.scratch, Quiet(self.reporter))
+            # The environment that it ran in has been taken back.
+            moved = (in_prefix(f, str(locked.prefix), str(trials.prefix)) for f in run.failures)
+            stage = Stage((), locked, replace(run, failures=tuple(moved)))
+            while stage.run.faults:
+                failure = stage.run.faults[0]
+                package = self._package_of(failure)
+                self.reporter.say(f"{package} fails with {failure.headline}\nTrying other versions")
+                cure = finder.attempt(stage, failure).cure
+                if not (cure and cure.after):
+                    return stage, self._none_works(package, failure, locked)
+                self.reporter.say(f"It gets past that with {cure.change}")
+                stage = cure.after
+        return stage, None
+
+    @contextmanager
+    def _trials(self, locked: LockedEnvironment) -> Iterator[Trials]:
+        def allows(new: LockedEnvironment) -> bool:
+            is_same_python = minor_of(new.here.python) == minor_of(locked.here.python)
+            moved = {getattr(pin, "name", pin) for pin in moved_pins(locked.request, new)}
+            return is_same_python and moved <= set(self.movable)
+
+        with ExitStack() as stack:
+            copy = home_of_copy(locked.project.root, self.scratch)
+            stack.enter_context(tidied_if_killed(self._program.mark, self.scratch, copy))
+            limits = Limits(_MOST_TRIALS, allows, is_only_for_packages=True)
+            quiet = Quiet(self.reporter)
+            trials = Trials(locked, self._program, self.host, self.scratch, quiet, limits)
+            stack.callback(trials.close)
+            yield trials
+
+    def _package_of(self, failure: Failure) -> str:
+        """A crash has no line, so it counts against the last."""
+        lines = (frame.line for frame in failure.frames if Path(frame.file) == self._script)
+        return self._lines[next(lines, 0) - 1][0]
+
+    def _none_works(self, package: str, failure: Failure, locked: LockedEnvironment) -> Problem:
+        message = (
+            f"{package} fails beside TensorFlow {locked.tensorflow} on Python "
+            f"{minor_of(locked.here.python)}, and no other version that was tried works: "
+            f"{failure.headline}"
+        )
+        fixes = (
+            Fix(
+                "Lock it all the same, for `fix` to find another release", Retry(("--no-install",))
+            ),
+            Fix(f"Or leave {package} out", Edit(drop=(package,))),
+        )
+        return Problem(CODE, message, fixes, details=Details(package=package))
+
+
+@contextmanager
+def add_on_check(
+    asked: Collection[str], movable: Collection[str], host: Host, reporter: Reporter
+) -> Iterator[AddOnCheck]:
+    with scratch_folder() as scratch:
+        yield AddOnCheck(asked, movable, host, reporter, scratch)
+
+
+def refusal(problem: Problem) -> ProvisionError:
+    return ProvisionError(problem.code, f"{problem.message}\nNothing was changed.", *problem.fixes)
+
+
+def _is_an_add_on(package: str, environment: Environment) -> bool:
+    """The user's own folder or address is left alone: it has no other version to take."""
+    return environment.builds_on_tensorflow(package) and environment.has_other_versions(package)
+
+
+def _trying(package: str, environment: Environment) -> list[str]:
+    """The statements that show whether it works."""
+    module = environment.main_module_of(package)
+    return [f"import {module}", *first_use_of(package)] if module else []
