@@ -14,12 +14,12 @@ Result = dict[str, Any]
 
 
 def run_provision(
-    project: Path, *arguments: str, **variables: str
+    project: Path, *arguments: str, module: str = "provisioner", **variables: str
 ) -> "subprocess.CompletedProcess[str]":
-    variables |= {"PYTHONPATH": str(Path(__file__).parents[2]), "PROVISION_NO_CUDA": "1"}
-    variables |= {"PROVISION_ENVS_DIR": str(project.parent / "environments")}
+    usual = {"PYTHONPATH": str(Path(__file__).parents[2]), "PROVISION_NO_CUDA": "1"}
+    variables = usual | {"PROVISION_ENVS_DIR": str(project.parent / "environments")} | variables
     return subprocess.run(
-        [sys.executable, "-m", "provisioner", *arguments],
+        [sys.executable, "-P", "-m", module, *arguments],
         cwd=project,
         env={"PROVISION_COMPILE_BYTECODE": "0", **os.environ, **variables},
         stdin=subprocess.DEVNULL,

@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import time
 import tomllib
 from collections.abc import Iterator
@@ -16,7 +15,6 @@ from provisioner.importers.reader import import_project
 from provisioner.system.prefix import this_platform
 from tests.support.repositories import write_files
 from tools.bench.slow_link import Link, slow_link
-from tools.projects import sandbox
 from tools.projects.command import Result, provision, run_provision, scratch_project
 
 _IMPORTS_TENSORFLOW = re.compile(rb"^\s*(import|from) (tensorflow|keras)\b", re.M)
@@ -27,24 +25,22 @@ _WRONG_ENVIRONMENT = re.compile(
     r"|a crash",
     re.I,
 )
+_ISOLATED = "tools.projects.isolated_provision"
 _REPORTED = ("outcome", "changes", "moved", "tries", "seconds_running", "error", "log")
 
 
-def _fixed(project: Path, *command: str) -> Result:
+def _fixed(project: Path, *command: str, **settings: str) -> Result:
     began = time.monotonic()
     with slow_link(link := Link()) as proxy:
-        answer = provision(project, "fix", "--yes", *command, **proxy)
+        answer = provision(project, "fix", "--yes", *command, **proxy, **settings)
         seconds = time.monotonic() - began
     findings = [each["message"] for each in answer.get("findings", [])]
     kept = {key: answer[key] for key in _REPORTED if key in answer}
     kept["program-runs"], kept["megabytes"] = answer.get("runs", 0), round(link.carried / 1e6)
+    kept["seconds"] = round(seconds, 1)
     kept["seconds-beyond"] = round(seconds - answer.get("seconds_running", 0), 1)
     evidence = [each.get("evidence", "") for each in answer.get("findings", [])]
     return kept | {"findings": findings, "exception": "".join(evidence[-1:])}
-
-
-def _isolated(cpu_seconds: int, *arguments: str) -> list[str]:
-    return [sys.executable, "-I", sandbox.__file__, str(cpu_seconds), *arguments]
 
 
 def _files_of(project: Path) -> dict[Path, bytes]:
@@ -105,10 +101,11 @@ def clones(folder: Path, cases: dict[str, dict[str, str]]) -> Iterator[Result]:
     for name, case in cases.items():
         with scratch_project(name.partition("/")[2]) as project:
             shutil.copytree(folder / name.replace("/", "+"), project, True, dirs_exist_ok=True)
-            arguments = (
-                shlex.split(case["command"]) if "command" in case else ["-c", case["program"]]
-            )
-            result = _fixed(project, *_isolated(40, *arguments))
+            command = shlex.split(case.get("command", "")) or ["python", "-c", case["program"]]
+            # As a new user would have it.
+            settings = {"PROVISION_NO_CUDA": "", "PROVISION_ENVS_DIR": str(project.parent / "envs")}
+            here = project / case.get("folder", "")
+            result = _fixed(here, "--timeout", "40", *command, module=_ISOLATED, **settings)
             lacks_data = "data" in case and bool(re.match(case["data"], result["exception"]))
             yield {"name": name, "runs": result.get("outcome") == "runs" or lacks_data} | result
 
@@ -133,7 +130,7 @@ def gists(folder: Path, chosen: list[str]) -> Iterator[Result]:
             if "error" in (created := provision(project, "create", *options)):
                 yield {"name": file.parent.name, "runs": False} | created
                 continue
-            result = _fixed(project, *_isolated(15, script))
+            result = _fixed(project, "--timeout", "15", "python", script, module=_ISOLATED)
             is_own_end = not _WRONG_ENVIRONMENT.match(result["exception"] or "ImportError")
             runs = result.get("outcome") == "runs" or is_own_end
             yield {"name": file.parent.name, "runs": runs} | result

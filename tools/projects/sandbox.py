@@ -1,14 +1,9 @@
-"""Running a stranger's program with no network and no rights. Needs Linux and root.
-
-As a script it is the command that `provision fix` is given: sandbox.py CPU_SECONDS ARGUMENT...
-"""
+"""Running a stranger's program with no network and no rights. Needs Linux and root."""
 
 import os
 import re
 import shutil
-import signal
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -23,12 +18,10 @@ WITHOUT_RIGHTS = (
 )
 _ISOLATED = (
     *("unshare", "--net", "--mount", "--pid", "--fork", "--kill-child"),
-    # The copy takes the original's place, so that a traceback names the files that `fix` reads.
+    # The copy takes the original's place, so that a traceback names the project's own files.
     *("sh", "-c", 'mount --bind "$PWD" "$SOURCE" && cd "$SOURCE" && exec "$@"', "sh"),
     *WITHOUT_RIGHTS,
 )
-_RECORDS = "_PROVISION_RECORDS"
-_FIXES_OWN = (_RECORDS, "_PROVISION_WATCHED")
 _EXCEPTION = re.compile(r"^[\w.]*(Error|Exception|Exit)\b.*", re.M)
 
 
@@ -36,11 +29,6 @@ class Ending(NamedTuple):
     status: int
     exception: str  # the last that it printed
     output: str
-
-    @property
-    def was_stopped(self) -> bool:
-        """Whether it was still running when its time was up."""
-        return self.status == 128 + signal.Signals["SIGXCPU"]
 
 
 def run_isolated(python: Path, arguments: list[str], source: Path, cpu_seconds: int) -> Ending:
@@ -61,7 +49,6 @@ def run_isolated(python: Path, arguments: list[str], source: Path, cpu_seconds: 
         variables = {"PATH": f"{python.parent}{os.pathsep}{os.defpath}", "HOME": scratch}
         variables |= {"MPLBACKEND": "Agg", "LANG": "C.UTF-8", "TF_CPP_MIN_LOG_LEVEL": "2"}
         variables |= {"SOURCE": str(source), "PYTHONFAULTHANDLER": "1"}
-        variables |= {name: os.environ[name] for name in _FIXES_OWN if name in os.environ}
         with tempfile.TemporaryFile() as log:
             status = subprocess.run(
                 [*_ISOLATED, *shell, *limits, str(python), *arguments],
@@ -75,25 +62,3 @@ def run_isolated(python: Path, arguments: list[str], source: Path, cpu_seconds: 
             output = log.read().decode(errors="replace")
     exceptions = [found[0] for found in _EXCEPTION.finditer(output)] if status else []
     return Ending(status, exceptions[-1][:300] if exceptions else "", output)
-
-
-def _write_bytecode(python: Path) -> None:
-    """Or most of a program's time would go on compiling TensorFlow, which it may not save."""
-    if not any(python.parent.parent.glob("lib/*/site-packages/tensorflow*/python/ops/__pycache__")):
-        program = "import tensorflow as tf; tf.keras.layers; tf.contrib.layers"
-        subprocess.run([python, "-I", "-c", program], capture_output=True)
-
-
-def _main(cpu_seconds: str, *arguments: str) -> int:
-    python = Path(os.environ["CONDA_PREFIX"], "bin", "python")
-    _write_bytecode(python)
-    records = Path(os.environ[_RECORDS])
-    shutil.chown(records, NOBODY, NOBODY)
-    records.parent.chmod(0o711)  # it also holds a trial's environment
-    ending = run_isolated(python, list(arguments), Path.cwd(), int(cpu_seconds))
-    print(ending.output, file=sys.stderr)
-    return 0 if ending.was_stopped else ending.status
-
-
-if __name__ == "__main__":
-    sys.exit(_main(*sys.argv[1:]))

@@ -63,22 +63,21 @@ def changes(diagnosis: Diagnosis, _: Oracle) -> Iterator[Change]:
 def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
     """A module that no installed package would hold."""
     failure, environment, top = diagnosis.failure, diagnosis.environment, module.partition(".")[0]
-    providers = distributions_of(module)
+    providers, offered = distributions_of(module), offered_for(module, environment.offered)
     if not providers and is_in_project(top, environment):
         yield from _for_own_package(module, environment)
-    elif (offered := offered_for(module, environment.offered)) and offered.url:
+    elif offered and offered.url:
         question = f"{offered.file.name} installs {top} from {offered.url}. Install that? "
         yield explained(adding(as_line(offered)), f"{question}That runs its build script.")
     elif providers:
         if environment.installed.keys().isdisjoint(providers):
             yield from (explained(adding(name)) for name in providers[:_MOST_NAMES])
     elif not (comes_with_python(module) or module_is(top, "generic")):
-        in_readme = [entry.name for entry in environment.offered if not entry.url]
-        known = environment.vouched_for(failure) | set(in_readme)
+        known = environment.vouched_for(failure)
         guesses = [name for name in guessed_names(module) if name not in environment.installed]
         vouched = [name for name in (*guesses, *_named_in(failure)) if name in known]
         vouched += [name for name in sorted(known) if canonical(top) in name.split("-")]
-        vouched += [name for name in in_readme if name not in environment.installed]
+        vouched += [offered.name] if offered else []
         unvouched = [] if meant_module(top, environment) else guesses
         for name in dict.fromkeys([*vouched[: _MOST_NAMES * 2], *unvouched]):
             if name not in environment.installed and _holds(name, module, diagnosis):
