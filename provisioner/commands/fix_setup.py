@@ -3,6 +3,11 @@
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
+from provisioner.catalog.releases import minor_of
+from provisioner.commands.upgrade import with_usual_name
+from provisioner.planning.release_choice import known_release
+from provisioner.workflow.newer_releases import look_up
 
 from provisioner.commands.create import CreateOptions, create, prepare
 from provisioner.commands.sync import SyncOptions, sync
@@ -32,6 +37,30 @@ _MOST_REFUSALS = 20
 _OPEN_QUESTIONS = ("release-ambiguous",)
 
 
+class _Way(NamedTuple):
+    """Past a refusal."""
+
+    edit: Edit
+    obstacle: str
+    question: str
+    because: str  # for provision.toml, so with none of the refusal's own words
+    others: list[Fix]
+
+
+def _way_past(refusal: ProvisionError) -> _Way | None:
+    is_unbuilt = isinstance(refusal, PackageError) and refusal.code == "build-failed"
+    if isinstance(refusal, PackageError) and is_unbuilt and refusal.package and refusal.version:
+        pin, later = f"{refusal.package} {refusal.version}", adding(f"{refusal.package}>{refusal.version}")
+        return _Way(later, f"{pin} no longer builds.", "Take a later version?", f"{pin} doesn't build", [])
+    if not refusal.fixes or refusal.code in _OPEN_QUESTIONS:
+        return None
+    first, *others = refusal.fixes
+    if not isinstance(first.action, Edit) or "--cuda-dir" in first.action.retry.add:
+        return None
+    question = f"{first.summary} ({first.cost})?" if first.cost else f"{first.summary}?"
+    return _Way(first.action, refusal.message, question, f"a refusal ({refusal.code})", others)
+
+
 @dataclass
 class Setup:
     root: Path
@@ -44,10 +73,6 @@ class Setup:
     reporter: Reporter
     cures: list[Kept] = field(default_factory=list)
     _followed: list[Edit] = field(default_factory=list)  # the fixes of refusals
-
-    @property
-    def _edit(self) -> Edit:
-        return reduce(joined, self._followed, Edit())
 
     def get_ready(self, command: list[str], most_cures: int) -> None:
         """Raises `NeedsAYes` where a question isn't answered with yes."""
@@ -64,32 +89,20 @@ class Setup:
 
     def _follow(self, refusal: ProvisionError) -> bool:
         """Takes its first fix, if that is a change to the request which hasn't been made yet."""
-        is_old_pin = isinstance(refusal, PackageError) and refusal.code == "build-failed"
-        if isinstance(refusal, PackageError) and is_old_pin and refusal.package and refusal.version:
-            pin = f"{refusal.package} {refusal.version}"
-            because, question = (
-                f"{pin} doesn't build",
-                f"{pin} no longer builds. Take a later version?",
-            )
-            fix = Fix("", adding(f"{refusal.package}>{refusal.version}"))
-        elif refusal.fixes and refusal.code not in _OPEN_QUESTIONS:
-            fix, because = refusal.fixes[0], f"a refusal ({refusal.code})"
-            cost = f" ({fix.cost})" if fix.cost else ""
-            question = f"{refusal.message}\n{fix.summary}{cost}?"
-        else:
+        way = _way_past(refusal)
+        if not way or self._with(way.edit) == self._with(Edit()):
             return False
-        edit = fix.action
-        if not isinstance(edit, Edit) or "--cuda-dir" in edit.retry.add:
-            return False
-        if joined(self._edit, edit)[:3] == self._edit[:3]:
-            return False
-        if not self.consent.to(question):
-            raise NeedsAYes(question, refusal.fixes[1:] if fix.summary else [])
-        self.reporter.say(f"{question.rpartition('?')[0]}: yes. Going on with {Change(edit)}")
-        self.cures.append(Kept(str(Change(edit)), because))
-        self._followed.append(edit)
-        self.consent.note_chosen(edit)
+        if not self.consent.to(f"{way.obstacle} {way.question}"):
+            raise NeedsAYes(f"{way.obstacle} {way.question}", way.others)
+        self.reporter.say(f"{way.obstacle} Going on with {Change(way.edit)}")
+        self.cures.append(Kept(str(Change(way.edit)), way.because))
+        self._followed.append(way.edit)
+        self.consent.note_chosen(way.edit)
         return True
+
+    def _with(self, edit: Edit) -> Edit:
+        """The fixes that were followed, and then this one."""
+        return reduce(joined, [*self._followed, edit], Edit())
 
     def _install(self) -> None:
         project = opened(self.reporter)
@@ -101,14 +114,10 @@ class Setup:
             saving.note_reason(Project.find(), self.name, edit, f"fix: {cure.because}")
 
     def _create(self, project: Project) -> None:
-        asked = Request("").updated(self._edit)
-        options = CreateOptions(
-            self.typed.updated(self._edit),
-            self.name,
-            self.from_path or self.root,
-            (*self.without, *(name for name in self._edit.drop if name not in asked.package_names)),
-            root=self.root,
-        )
+        followed = self._with(Edit())
+        dropped = set(followed.drop) - Request("").updated(followed).package_names
+        typed, without = self.typed.updated(followed), (*self.without, *sorted(dropped))
+        options = CreateOptions(typed, self.name, self.from_path or self.root, without, root=self.root)
         if has_no_card(self.host):
             options = self._for_the_cpu(options)
         reporter = Agreeing(self.reporter) if self.consent.is_given else self.reporter
@@ -137,27 +146,32 @@ class Setup:
         usual = usual_name(self.typed) if self.typed.tensorflow else ""
         self.name = project.pick(self.name or (usual if usual in project.requests else ""))
         stored = read_environment(project, self.name)
-        edit = joined(self.typed.as_edit()._replace(drop=self.without), self._edit)
-        self._require_a_build_that_imports(stored, edit)
+        edit = joined(self.typed.as_edit()._replace(drop=self.without), self._with(Edit()))
+        here = self.host.platform
+        is_cuda_spare = has_no_card(self.host) and stored.request.updated(edit).sources.get(here) != "none"
+        if is_cuda_spare and here not in edit.add.get("sources", {}):
+            edit = self._for_a_build_that_imports(stored, edit)
         if stored.request.updated(edit) != stored.request:
             self._change(edit)
+            new = read_environment(Project.find(), self.name)
+            self.name = with_usual_name(new, minor_of(stored.tensorflow), self.reporter)
         else:
-            is_new = has_no_card(self.host) and not read_state(stored.prefix)
-            local = Local(cuda=False) if is_new and stored.local.cuda is None else Local()
-            sync(self.name, SyncOptions(local), self.reporter)
+            is_new = is_cuda_spare and stored.local.cuda is None and not read_state(stored.prefix)
+            sync(self.name, SyncOptions(Local(cuda=False if is_new else None)), self.reporter)
 
-    def _require_a_build_that_imports(self, stored: LockedEnvironment, edit: Edit) -> None:
+    def _for_a_build_that_imports(self, stored: LockedEnvironment, edit: Edit) -> Edit:
+        """On a machine with no card. A lock that others share isn't changed unasked."""
         here = self.host.platform
-        is_decided = "tensorflow" in edit.set or here in edit.add.get("sources", {})
-        if is_decided or not (has_no_card(self.host) and stored.is_installable):
-            return
-        if not stored.imports_without_cuda:
+        if "tensorflow" in edit.set:
+            look_up(edit.set["tensorflow"])
+            imports = runs_without_card(known_release(edit.set["tensorflow"]), here)
+            return edit if imports else joined(edit, cpu_build_on(here))
+        if stored.is_installable and not stored.imports_without_cuda:
             message = f"This build of TensorFlow {stored.release.minor} can't be imported "
             message += "without an NVIDIA GPU, and none is found."
-            fix = Fix(
-                "Use its CPU build", cpu_build_on(here), "no GPU for anyone who shares the lock"
-            )
+            fix = Fix("Use its CPU build", cpu_build_on(here), "no GPU for anyone who shares the lock")
             raise ProvisionError("cuda-needed", message, fix)
+        return edit
 
     def _supply(self, command: list[str]) -> None:
         """The package that holds the command, and for tests what the project lists for them."""

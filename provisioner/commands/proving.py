@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from provisioner.environment.locked import LockedEnvironment
@@ -32,21 +33,27 @@ def install_proven(
         return install(locked, then=None)
     from provisioner.failure.symptoms import reason_to_store
     from provisioner.fix.add_ons import AddOnFails, add_on_check, refusal
+    from provisioner.fix.oracle import Step
     from provisioner.workflow.relock import with_changes_since
 
+    steps, failing = list[Step](), list[str]()
     with add_on_check(asked, movable, host, reporter) as check:
-        try:
-            result = install(locked, then=lambda: check.run(locked))
-            return replace(result, add_ons=check.checked)
-        except AddOnFails as failed:
-            stage, problem = check.search(locked, failed.run)
-    if problem and problem.details.package not in movable:
-        raise refusal(problem)
-    result = install(with_changes_since(stage.locked), then=None)
-    for step in stage.steps:
+        # A trial stops once it is past one failure, so the whole check runs again after each cure.
+        while True:
+            try:
+                result = install(locked, then=partial(check.run, locked))
+                break
+            except AddOnFails as failed:
+                stage, problem = check.search(locked, failed.run)
+            if problem and problem.details.package not in movable:
+                raise refusal(problem)
+            if problem:
+                reporter.warn(problem._replace(fixes=problem.fixes[1:]))
+                failing.append(problem.details.package)
+                check.asked = set(check.asked) - {*failing}
+            steps += stage.steps
+            locked = with_changes_since(stage.locked)
+    for step in steps:
         reason = f"an add-on failed: {reason_to_store(step.failure)}"
         saving.note_reason(Project(locked.project.root), locked.name, step.change.edit, reason)
-    if problem:
-        reporter.warn(problem._replace(fixes=problem.fixes[1:]))
-        return replace(result, failing=problem.details.package)
-    return replace(result, add_ons=check.checked)
+    return replace(result, add_ons=check.checked, failing=failing)

@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import math
 import os
 import re
 import shutil
@@ -68,6 +69,7 @@ class Records:
         self.asks = False  # whether the program read an answer from the terminal
         self.gpus: dict[str, Record] = {}  # by process, the last that was noted
         self.visited: dict[int, bool] = {}  # by a web app's port, whether its visit is over
+        self.visited_at = math.inf  # seconds into the run
         shutil.copyfile(RUNTIME_DIR / "recorder.py", folder / f"{RECORDER}.py")
         shutil.copyfile(RUNTIME_DIR / "visitor.py", folder / "_provision_visitor.py")
         (folder / "visits").write_text("\n".join(visits), "ascii")
@@ -135,6 +137,8 @@ class Records:
                 self.asks = True
             case "visit":
                 self.visited[record["port"]] = record["is_done"]
+                if record["is_done"]:
+                    self.visited_at = record["time"] - self._began
             case "gpus":
                 self.gpus[process] = record
 

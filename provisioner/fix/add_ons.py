@@ -1,8 +1,9 @@
 """Proof that TensorFlow's add-ons work, and the search for another version of one that doesn't."""
 
+import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from provisioner.catalog.companions import first_use_of
@@ -18,6 +19,7 @@ from provisioner.fix.disturbance import moved_pins
 from provisioner.fix.environment import Environment
 from provisioner.fix.oracle import Stage
 from provisioner.fix.program import Program
+from provisioner.fix.progress import is_same
 from provisioner.fix.run import Run
 from provisioner.fix.scratch.paths import home_of_copy
 from provisioner.fix.trials import Limits, Trials
@@ -53,61 +55,67 @@ class AddOnCheck:
         command = ["python", "-I", str(self._script)]
         self._program = Program(command, self.scratch, self.reporter, None)
         self._lines: list[tuple[str, str]] = []  # the script's, each with its package
+        self._searched: list[Failure] = []
 
     @property
     def checked(self) -> list[str]:
-        return list(dict.fromkeys(package for package, _ in self._lines))
+        return list(dict.fromkeys(package for package, _ in self._lines if package))
 
     def run(self, locked: LockedEnvironment) -> None:
         """In the environment as it is installed. Raises `AddOnFails`."""
         environment = Environment.of(locked, locked.prefix)
-        self._lines = [
+        self._lines = [("", "import tensorflow")] + [
             (package, line)
             for package in sorted(environment.installed.keys() & set(self.asked))
             if _is_an_add_on(package, environment)
             for line in _trying(package, environment)
         ]
-        if not self._lines:
+        if not self.checked:
             return
         self.reporter.say(f"Importing {', '.join(self.checked)}")
         self._script.parent.mkdir(exist_ok=True)
         self._script.write_text("".join(f"{line}\n" for _, line in self._lines), "utf-8")
         run = self._program.run(locked, _TIME_LIMIT, expects_a_gpu=False)
-        if run.faults and not outside_need(run.faults[0]):
+        failure = next(iter(run.faults), None)
+        if failure and self._package_of(failure) and not outside_need(failure):
             raise AddOnFails(run)
+        if failure or run.was_stopped:  # for no add-on's fault, but nothing is proven
+            why = failure.headline if failure else "it took too long"
+            message = f"Whether {', '.join(self.checked)} works here couldn't be checked: {why}"
+            self.reporter.warn(Problem("add-on-unchecked", message))
+            self._lines = []
 
     def search(self, locked: LockedEnvironment, run: Run) -> tuple[Stage, Problem | None]:
-        """As far as other versions take it, and the failure that is left, if any."""
-        with self._trials(locked) as trials:
-            consent = Consent(Quiet(self.reporter), is_given=False)
-            finder = CureFinder(trials, consent, self.host, self.scratch, Quiet(self.reporter))
-            # The environment that it ran in has been taken back.
-            moved = (in_prefix(f, str(locked.prefix), str(trials.prefix)) for f in run.failures)
-            stage = Stage((), locked, replace(run, failures=tuple(moved)))
-            while stage.run.faults:
-                failure = stage.run.faults[0]
-                package = self._package_of(failure)
-                self.reporter.say(f"{package} fails with {failure.headline}\nTrying other versions")
-                cure = finder.attempt(stage, failure).cure
-                if not (cure and cure.after):
-                    return stage, self._none_works(package, failure, locked)
+        """The stage after a cure of the run's first failure, or else why there is none."""
+        failure, scratch = run.faults[0], Path(tempfile.mkdtemp(dir=self.scratch))
+        package, stage = self._package_of(failure), Stage((), locked, run)
+        if not any(is_same(failure, cured) for cured in self._searched):
+            self._searched.append(failure)
+            self.reporter.say(f"{package} fails with {failure.headline}\nTrying other versions")
+            with self._trials(locked, scratch) as trials:
+                quiet = Quiet(self.reporter)
+                finder = CureFinder(trials, Consent(quiet, False), self.host, scratch, quiet)
+                # The environment that it ran in has been taken back.
+                moved = in_prefix(failure, str(locked.prefix), str(trials.prefix))
+                cure = finder.attempt(stage, moved).cure
+            if cure and cure.after:
                 self.reporter.say(f"It gets past that with {cure.change}")
-                stage = cure.after
-        return stage, None
+                return cure.after, None
+        return stage, self._none_works(package, failure, locked)
 
     @contextmanager
-    def _trials(self, locked: LockedEnvironment) -> Iterator[Trials]:
+    def _trials(self, locked: LockedEnvironment, scratch: Path) -> Iterator[Trials]:
         def allows(new: LockedEnvironment) -> bool:
             is_same_python = minor_of(new.here.python) == minor_of(locked.here.python)
             moved = {getattr(pin, "name", pin) for pin in moved_pins(locked.request, new)}
             return is_same_python and moved <= set(self.movable)
 
         with ExitStack() as stack:
-            copy = home_of_copy(locked.project.root, self.scratch)
+            copy = home_of_copy(locked.project.root, scratch)
             stack.enter_context(tidied_if_killed(self._program.mark, self.scratch, copy))
             limits = Limits(_MOST_TRIALS, allows, is_only_for_packages=True)
             quiet = Quiet(self.reporter)
-            trials = Trials(locked, self._program, self.host, self.scratch, quiet, limits)
+            trials = Trials(locked, self._program, self.host, scratch, quiet, limits)
             stack.callback(trials.close)
             yield trials
 

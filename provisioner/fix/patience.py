@@ -3,7 +3,7 @@
 from provisioner.failure.failure import IGNORED_ARGUMENT, Failure, Fate
 from provisioner.failure.records import Records
 from provisioner.fix.progress import Order, is_same, order
-from provisioner.fix.run import Run, gpus_found, is_about_versions, so_far
+from provisioner.fix.run import Run, gpus_found, is_about_versions, page_to_ask_for, so_far
 
 _SECONDS_AFTER_A_DEATH = 10  # for a program that is about to end to do so by itself
 _SECONDS_PAST = 2
@@ -46,6 +46,8 @@ class Trial:
     def __init__(self, records: Records, target: Failure, before: Run) -> None:
         self._records, self._target = records, target
         self._is_a_test = target.part in before.tests
+        is_streamlits = "streamlit" in target.loaded and not target.request
+        self._comes_with_a_visit = is_streamlits or bool(page_to_ask_for(target))
         # A change may break the tests that come later.
         self._took = before.seconds if self._is_a_test else target.seconds
         self._past_since: float | None = None
@@ -62,7 +64,10 @@ class Trial:
         orders = {order(stack, self._target.own_frames) for stack in stacks}
         is_coming = not orders.isdisjoint([Order.EARLIER, Order.HERE, Order.LATER_IN_A_LOOP])
         visits = self._records.visited.values()
-        is_past = all(visits) if visits else Order.LATER in orders and not is_coming
+        if visits and self._comes_with_a_visit:
+            is_past = all(visits)
+        else:
+            is_past = Order.LATER in orders and not is_coming
         if is_past and not self._is_a_test:
             self._past_since = self._past_since or seconds
         if self._past_since:

@@ -67,7 +67,7 @@ def conclude(
             warnings.append(Problem("fix-failed-once", message))
     for failure in cured:
         if failure.request and not page_to_ask_for(failure):
-            message = f"The request that failed, {failure.request.rstrip('?')}, wasn't sent again."
+            message = f"It had failed on {failure.request.rstrip('?')}, which wasn't sent again."
             warnings.append(Problem("request-not-repeated", message, (Fix("Try it yourself."),)))
     outcomes = {each.outcome for each in conclusions}
     outcome: Outcome = next((each for each in _WORST_FIRST if each in outcomes), "runs")

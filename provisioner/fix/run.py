@@ -50,6 +50,7 @@ def run_of(records: Records, ending: Ending, prefix: Path) -> Run:
     elif ending.status and not any(map(_ends_something, failures)):
         failures.append(_placed(printed, prefix, ending.seconds))
     failures = [_with_last_words(each, printed) for each in _exits_explained(failures)]
+    failures = [_with_its_request(each, records.visited_at) for each in failures]
     failures.sort(key=lambda each: each.fate is Fate.CAUGHT)
     return Run(
         tuple(failures),
@@ -71,6 +72,12 @@ def page_to_ask_for(failure: Failure) -> str:
     """The path of the request that failed, if sending that again is both safe and the same."""
     found = re.fullmatch(r"GET (/[!->@-~]*)", failure.request)
     return found[1] if found else ""
+
+
+def _with_its_request(failure: Failure, visited_at: float) -> Failure:
+    """Gradio and Streamlit work on a click in another thread, whose frames show no request."""
+    is_after_our_visit = failure.fate is Fate.DIED and failure.seconds > visited_at
+    return replace(failure, request=failure.request or "a request") if is_after_our_visit else failure
 
 
 def _is_in_a_file(failure: Failure) -> bool:

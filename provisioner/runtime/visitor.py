@@ -36,9 +36,13 @@ def watch(
         if server and self.getsockname()[1] not in _visited:
             host, port = self.getsockname()[:2]
             _visited.add(port)
-            write("visit", port=port, is_done=False)
+            try:
+                paths = _paths(server, folder)
+                write("visit", port=port, is_done=False)
+            except OSError:  # the folder has gone: the run is over
+                return
             place = (_ANY_ADDRESS.get(host, host), port)
-            _thread.start_new_thread(_visit, (socket_module, place, _paths(server, folder), write))
+            _thread.start_new_thread(_visit, (socket_module, place, paths, write))
 
     socket_module.socket.bind = bind
 

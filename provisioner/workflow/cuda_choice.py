@@ -35,7 +35,10 @@ def offer_no_cuda(
 
 def without_cuda_if_no_card(locked: LockedEnvironment, host: Host) -> LockedEnvironment:
     """The same choice, made without asking. The hook speaks up if a GPU turns up later."""
-    if has_no_card(host) and _about_to_be_installed(locked):
+    before = locked.project.requests.get(locked.name, locked.request)
+    sources = [request.sources.get(host.platform) for request in (before, locked.request)]
+    becomes_cpu_build = locked.local.cuda is None and sources[0] != sources[1] == "none"
+    if has_no_card(host) and (becomes_cpu_build or _about_to_be_installed(locked)):
         return replace(locked, local=replace(locked.local, cuda=False))
     return locked
 

@@ -26,5 +26,5 @@ class EnvironmentResult:
     checked: "Checked | None" = None
     import_needs: str | None = None  # "" if TensorFlow was imported; else what this machine lacks
     add_ons: list[str] = field(default_factory=list)  # those that were seen to work
-    failing: str = ""  # one that the project lists, and that doesn't
+    failing: list[str] = field(default_factory=list)  # those of a project's lists that don't
     program: Path | None = None  # what the project that it was read from most likely runs

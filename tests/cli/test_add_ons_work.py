@@ -35,4 +35,4 @@ def test_where_nothing_that_was_typed_works_nothing_changes(fixing):
 def test_one_that_a_project_only_lists_is_installed_but_not_called_ready(fixing):
     write_files(fixing.path, {"requirements.txt": "tensorflow==2.4.4\nkeras-hopeless\n"})
     said = fixing.provision("create", "--from", ".", "--source", "none").stdout
-    assert "but keras-hopeless doesn't work" in said and "Ready" not in said
+    assert "but this doesn't work: keras-hopeless" in said and "Ready" not in said

@@ -33,6 +33,7 @@ def index(registry, tmp_path_factory):
     build_wheel(own.index, "topics", "3.0", {}, ["opener"])
     build_sdist(own.index, "games", "1.0", {"games.py": ""})
     build_sdist(own.index, "games", "1.1", refused)
+    build_sdist(own.index, "broken", "1.0", {}).write_bytes(b"not an archive")
     build_wheel(own.index, "tracker", "0.1", {})
     build_wheel(own.index, "tracker", "1.0", {}, ["young"])
     build_wheel(own.index, "wants-newer", "1.0", {}, ["steady>=2", "protobuf<4"])
@@ -98,6 +99,17 @@ def test_a_release_that_fits_every_requirement_comes_before_a_pin_that_is_moved(
 
     assert (result["name"], result["requirements"]) == ("tf-2.10", ["wants-2-10==1.0"])
     assert result["evidence"]["tensorflow"] == ["it fits every requirement, and 2.9 doesn't"]
+
+
+def test_a_broken_source_archive_is_no_fault_of_the_network(project):
+    options = ("--tf=2.4", "--source=none", "--no-install", "--with=broken")
+    assert project.json("create", *options, status=1)["error"]["code"] == "build-failed"
+
+
+def test_many_dependencies_are_counted_and_not_listed(project):
+    project.provision("create", "--tf=2.4", "--source=none", "--no-install")
+    lines = project.provision("add", "--no-install", "ipykernel").stdout.splitlines()
+    assert lines[0].startswith("  + ipykernel ") and "other packages" in lines[1]
 
 
 def test_the_lock_of_an_earlier_try_does_not_steer_another_release(project):

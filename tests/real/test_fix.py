@@ -15,6 +15,7 @@ SETS = {
     name: tomllib.loads((DATA / f"{name}.toml").read_text("utf-8"))
     for name in ("fixable", "unforeseen")
 }
+OLD_NAME = "numpy.int(1)"
 SERVED = """\
 import flask
 from PIL import Image
@@ -45,6 +46,27 @@ def test_a_request_that_dies_is_cured(tmp_path, real_variables):
     fixed = run([*COMMAND, "fix", "python", "main.py"], cwd=tmp_path, env=project.env)
     shutil.rmtree(project / ".provision")
     assert fixed.stdout.split() == ["500", "200"], fixed.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "command"),
+    [
+        (f"import streamlit\nstreamlit.write({OLD_NAME})", "streamlit run main.py"),
+        (f"import fastapi\napp = fastapi.FastAPI()\napp.get('/')(lambda: {OLD_NAME})", "uvicorn main:app"),
+    ],
+    ids=["streamlit", "fastapi"],
+)
+def test_an_apps_code_is_really_run(tmp_path, real_variables, code, command):
+    project = Folder(tmp_path, real_variables)
+    (project / "main.py").write_text(f"import numpy\n{code}\n")
+    options = ("--json", "--yes", "--tf=2.15", "--source=none", "--timeout=5")
+    fixed = run([*COMMAND, "fix", *options, *command.split()], cwd=tmp_path, env=project.env)
+    shutil.rmtree(project / ".provision")
+
+    answer = json.loads(fixed.stdout)
+    assert answer["outcome"] == "runs", fixed.stderr
+    assert answer["changes"][-1]["change"] == "numpy<1.24"
 
 
 @pytest.mark.slow

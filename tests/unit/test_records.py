@@ -120,11 +120,12 @@ def test_a_test_that_fails_again_is_the_same_wherever_pytest_finds_its_root(reco
     assert verdict_on(before.failures[0], before, after) is Verdict.SAME
 
 
-def test_the_recorder_loads_no_module_that_the_programs_own_could_hide():
-    code = "import sys, os; a = {*sys.modules}; import recorder; recorder.install(os.devnull)\n"
-    code += "print({*sys.modules} - a - {'recorder', *sys.builtin_module_names})"
-    folder = Path(__file__).parents[2] / "provisioner/runtime"
-    assert run([sys.executable, "-B", "-c", code], cwd=folder).stdout == "set()\n"
+def test_the_recorder_loads_no_module_that_the_programs_own_could_hide(tmp_path):
+    Records(tmp_path)  # which puts it there
+    code = "import sys, os; a = {*sys.modules}; import _provision_recorder as r; r.install('.')\n"
+    code += "print(sorted({*sys.modules} - a - {*sys.builtin_module_names}))"
+    loaded = run([sys.executable, "-B", "-c", code], cwd=tmp_path).stdout
+    assert loaded == "['_provision_recorder', '_provision_visitor']\n"
 
 
 def test_a_runner_that_cannot_start_says_nothing_about_the_failure(recorded):

@@ -39,7 +39,9 @@ def slow_link(link: Link) -> Iterator[dict[str, str]]:
 
     class Tunnel(socketserver.StreamRequestHandler):
         def handle(self) -> None:
-            host, _, port = self.rfile.readline().split()[1].decode().rpartition(":")
+            if not (line := self.rfile.readline()):  # a client may open more than it uses
+                return
+            host, _, port = line.split()[1].decode().rpartition(":")
             while self.rfile.readline().strip():
                 pass
             with socket.create_connection((host, int(port))) as server:
