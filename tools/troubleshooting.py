@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
+from provisioner.catalog.releases import releases
 from provisioner.cli.invocation import Invocation
 from provisioner.cli.render.problems import command_for
 from provisioner.failure.findings import CAUSES
-from provisioner.failure.rules.clues import Clues, cuda_versions, describe, wanted_files
+from provisioner.failure.rules.clues import Clues, describe, wanted_files
 from provisioner.failure.rules.fixes import Entry, driver_for, written
 from provisioner.failure.rules.rulebook import Rule, checks, load_rules, rules, terms
 from provisioner.problems import Edit, Manual
@@ -109,7 +110,7 @@ def _library_table() -> str:
     rows = ["## Which release opens which file", "", "| File | TensorFlow | Built for CUDA |"]
     rows.append("|---|---|---|")
     for name, minors in sorted(wanted_files().items()):
-        cudas = ", ".join(dict.fromkeys(cuda_versions()[minor] for minor in minors))
+        cudas = ", ".join(dict.fromkeys(releases()[minor].cuda for minor in minors))
         rows.append(f"| `{name}` | {describe(minors)} | {cudas} |")
     return "\n".join(rows)
 

@@ -69,6 +69,11 @@ class Release:
         """Its build, by each platform on which that uses CUDA."""
         return {b.platform: b for b in self.builds if b.uses_cuda and b.name == self.build_name}
 
+    @property
+    def is_cpu_only(self) -> bool:
+        """Whether it is too old for any of its GPU builds to be installed."""
+        return not self.cuda_builds
+
     def as_built(self, name: str = "", patch_kernels: bool = False) -> "Release":
         """The release as an environment holds it: with that build's CUDA, stack and libraries."""
         name, table = name or DEFAULT_BUILD, self._table
@@ -126,6 +131,10 @@ def minor_of(version: str) -> str:
 def releases() -> dict[str, Release]:
     """Every release by its minor version, oldest first."""
     return {minor: Release(minor, table) for minor, table in load("releases").items()}
+
+
+def first_with_gpu_builds() -> Release:
+    return next(release for release in releases().values() if not release.is_cpu_only)
 
 
 def cached_per_releases(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -108,7 +108,11 @@ def _created_text(result: EnvironmentResult) -> str:
     what = f"{name}: TensorFlow {result.tensorflow} on Python {result.python}"
     lines = [styled(f"{'Ready' if result.prefix else 'Locked'} {what}", "green")]
     if result.failing:
-        lines = [styled(f"Installed {what}, but this doesn't work: {', '.join(result.failing)}", "yellow")]
+        lines = [
+            styled(
+                f"Installed {what}, but this doesn't work: {', '.join(result.failing)}", "yellow"
+            )
+        ]
     if result.checked:
         lines += [
             f"  in {shown(result.prefix)}",

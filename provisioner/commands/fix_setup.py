@@ -4,13 +4,11 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
-from provisioner.catalog.releases import minor_of
-from provisioner.commands.upgrade import with_usual_name
-from provisioner.planning.release_choice import known_release
-from provisioner.workflow.newer_releases import look_up
 
+from provisioner.catalog.releases import minor_of
 from provisioner.commands.create import CreateOptions, create, prepare
 from provisioner.commands.sync import SyncOptions, sync
+from provisioner.commands.upgrade import with_usual_name
 from provisioner.environment.locked import LockedEnvironment, read_environment
 from provisioner.environment.state import read_state
 from provisioner.errors import PackageError, ProvisionError, UsageError
@@ -19,6 +17,7 @@ from provisioner.fix.command_needs import needs_of_command
 from provisioner.fix.consent import Agreeing, Consent, NeedsAYes
 from provisioner.locking.model import LockOptions
 from provisioner.planning.compatibility import has_no_card, runs_without_card
+from provisioner.planning.release_choice import known_release
 from provisioner.planning.release_spec import usual_name
 from provisioner.problems import Edit, Fix, adding, cpu_build_on
 from provisioner.project import saving
@@ -29,6 +28,7 @@ from provisioner.reporting import Quiet, Reporter
 from provisioner.system.host import Host
 from provisioner.workflow.apply import apply
 from provisioner.workflow.cuda_choice import without_cuda_if_no_card
+from provisioner.workflow.newer_releases import look_up
 from provisioner.workflow.relock import lock_edit
 from provisioner.workflow.workspace import exclusive, opened
 
@@ -50,8 +50,13 @@ class _Way(NamedTuple):
 def _way_past(refusal: ProvisionError) -> _Way | None:
     is_unbuilt = isinstance(refusal, PackageError) and refusal.code == "build-failed"
     if isinstance(refusal, PackageError) and is_unbuilt and refusal.package and refusal.version:
-        pin, later = f"{refusal.package} {refusal.version}", adding(f"{refusal.package}>{refusal.version}")
-        return _Way(later, f"{pin} no longer builds.", "Take a later version?", f"{pin} doesn't build", [])
+        pin, later = (
+            f"{refusal.package} {refusal.version}",
+            adding(f"{refusal.package}>{refusal.version}"),
+        )
+        return _Way(
+            later, f"{pin} no longer builds.", "Take a later version?", f"{pin} doesn't build", []
+        )
     if not refusal.fixes or refusal.code in _OPEN_QUESTIONS:
         return None
     first, *others = refusal.fixes
@@ -117,7 +122,9 @@ class Setup:
         followed = self._with(Edit())
         dropped = set(followed.drop) - Request("").updated(followed).package_names
         typed, without = self.typed.updated(followed), (*self.without, *sorted(dropped))
-        options = CreateOptions(typed, self.name, self.from_path or self.root, without, root=self.root)
+        options = CreateOptions(
+            typed, self.name, self.from_path or self.root, without, root=self.root
+        )
         if has_no_card(self.host):
             options = self._for_the_cpu(options)
         reporter = Agreeing(self.reporter) if self.consent.is_given else self.reporter
@@ -148,7 +155,9 @@ class Setup:
         stored = read_environment(project, self.name)
         edit = joined(self.typed.as_edit()._replace(drop=self.without), self._with(Edit()))
         here = self.host.platform
-        is_cuda_spare = has_no_card(self.host) and stored.request.updated(edit).sources.get(here) != "none"
+        is_cuda_spare = (
+            has_no_card(self.host) and stored.request.updated(edit).sources.get(here) != "none"
+        )
         if is_cuda_spare and here not in edit.add.get("sources", {}):
             edit = self._for_a_build_that_imports(stored, edit)
         if stored.request.updated(edit) != stored.request:
@@ -169,7 +178,9 @@ class Setup:
         if stored.is_installable and not stored.imports_without_cuda:
             message = f"This build of TensorFlow {stored.release.minor} can't be imported "
             message += "without an NVIDIA GPU, and none is found."
-            fix = Fix("Use its CPU build", cpu_build_on(here), "no GPU for anyone who shares the lock")
+            fix = Fix(
+                "Use its CPU build", cpu_build_on(here), "no GPU for anyone who shares the lock"
+            )
             raise ProvisionError("cuda-needed", message, fix)
         return edit
 

@@ -36,8 +36,8 @@ def _row(release: Release, host: Host, platform: str) -> VersionRow:
     problems = [warning.code for warning in compatibility.assess_system(host, release)]
     if platform not in release.cuda_builds:
         other = "cpu-only" if release.distribution(platform, cuda=False) else "platform-unsupported"
-        has_wsl = platforms()[platform].linux_inside
-        problems.append(compatibility.NO_WINDOWS_BUILD if has_wsl else other)
+        needs_wsl = platforms()[platform].linux_inside and not release.is_cpu_only
+        problems.append(compatibility.NO_WINDOWS_BUILD if needs_wsl else other)
     else:
         release = compatibility.with_kernel_patch(host, release, platform)
         source = compatibility.best_source(host, release, platform, stacks.sources(release))
@@ -46,19 +46,26 @@ def _row(release: Release, host: Host, platform: str) -> VersionRow:
         warnings = compatibility.assess(host, platform, release, build, stack)
         problems += dict.fromkeys(warning.code for warning in warnings)
     fails = set(problems) - _STILL_WORKS
+    gpu_build = release.cuda_builds.get(platform) or next(iter(release.cuda_builds.values()), None)
     return VersionRow(
         release.minor,
         [patch.version for patch in release.patches],
         release.pythons,
         release.cuda,
-        release.cuda_builds.get(platform, next(iter(release.cuda_builds.values()))).cudnn,
-        ["channel", "system"] if stacks.needs_channel(release) else stacks.sources(release),
+        gpu_build.cudnn if gpu_build else "",
+        _sources(release),
         list(release.cuda_builds),
         {name: pins_for(release.minor, name).level for name in release.cuda_builds},
         False if fails else True if host.gpus or host.driver else None,
         problems,
         _alternative(release, host, platform),
     )
+
+
+def _sources(release: Release) -> list[str]:
+    if release.is_cpu_only:
+        return ["none"]
+    return ["channel", "system"] if stacks.needs_channel(release) else stacks.sources(release)
 
 
 def _alternative(release: Release, host: Host, platform: str) -> str | None:

@@ -76,7 +76,7 @@ def find_tensorflow(environment: PythonEnvironment) -> TensorFlow | None:
     return TensorFlow(
         distribution,
         folder,
-        said[1] == "True" if said else distribution.name == gpu_name,
+        said[1] == "True" if said else distribution.name in (gpu_name, "tensorflow-gpu"),
         cuda[1] if cuda else "",
         bool({"tensorflow", "tensorflow-base"} & conda_packages_in(environment.prefix).keys()),
     )

@@ -77,7 +77,9 @@ def page_to_ask_for(failure: Failure) -> str:
 def _with_its_request(failure: Failure, visited_at: float) -> Failure:
     """Gradio and Streamlit work on a click in another thread, whose frames show no request."""
     is_after_our_visit = failure.fate is Fate.DIED and failure.seconds > visited_at
-    return replace(failure, request=failure.request or "a request") if is_after_our_visit else failure
+    return (
+        replace(failure, request=failure.request or "a request") if is_after_our_visit else failure
+    )
 
 
 def _is_in_a_file(failure: Failure) -> bool:

@@ -16,6 +16,7 @@ from provisioner.problems import Command, Edit, Fix, Problem
 from provisioner.system.host import Gpu, Host
 
 CARD_UNSUPPORTED = "gpu-unsupported"
+NO_GPU_BUILD = "no-gpu-build"
 NO_WINDOWS_BUILD = "windows-native-unsupported"
 NO_DEVICE = 100  # cuInit's CUDA_ERROR_NO_DEVICE
 
@@ -32,10 +33,7 @@ def check_gpu(
     The libraries are those of `source`, or by default those that would be taken.
     """
     if platform not in release.cuda_builds:
-        built = [minor for minor, known in releases().items() if platform in known.cuda_builds]
-        message = f"TensorFlow {release.minor} has no GPU build for native "
-        message += f"{platforms()[platform].label}; {''.join(built[-1:])} was the last."
-        return Problem(NO_WINDOWS_BUILD, message) if built else None
+        return _no_gpu_build(release, platform)
     if isinstance(source, str):
         if source not in ("system", *stacks.sources(release)):
             source = best_source(Host(platform, host.gpus), release, platform)
@@ -45,6 +43,20 @@ def check_gpu(
     if not (reasons and all(reasons.values())):
         return None
     return Problem(CARD_UNSUPPORTED, " ".join(_wont_work(release, *r) for r in reasons.items()))
+
+
+def _no_gpu_build(release: Release, platform: str) -> Problem | None:
+    """None on a platform where no release has one."""
+    built = [minor for minor, known in releases().items() if platform in known.cuda_builds]
+    if not built:
+        return None
+    if release.is_cpu_only:
+        message = f"TensorFlow {release.minor} can only be installed for the CPU: its GPU build "
+        message += f"needs CUDA {release.cuda}, which neither conda-forge nor PyPI has."
+        return Problem(NO_GPU_BUILD, message)
+    message = f"TensorFlow {release.minor} has no GPU build for native "
+    message += f"{platforms()[platform].label}; {built[-1]} was the last."
+    return Problem(NO_WINDOWS_BUILD, message)
 
 
 def card_problem(gpu: Gpu, release: Release, build: Build, stack: Stack) -> str:

@@ -107,17 +107,20 @@ def _with_alternatives(draft: Draft, host: Host) -> Plan:
     try:
         plan = _plan(draft, host)
     except NoGpuPackages as refusal:
-        is_too_old = refusal.is_too_old
-        if is_too_old or not (hopeless := _hopeless(draft, draft.request, refusal.release, host)):
+        if not (hopeless := _hopeless(draft, draft.request, refusal.release, host)):
             _offer_later_releases(refusal, draft, host)
             raise
         problem, found = hopeless
         message = f"{problem.message} {refusal.message}".strip()
         raise GpuRefusal(refusal.problem._replace(message=message), found) from None
-    if not (hopeless := _hopeless(draft, plan.request, plan.release, host)):
+    # A release that has only a CPU build gets it, whether or not that was asked for.
+    asked = draft.request if plan.release.is_cpu_only else plan.request
+    if not (hopeless := _hopeless(draft, asked, plan.release, host)):
         return plan
     problem, found = hopeless
     others = [warning for warning in plan.warnings if warning.code != problem.code]
+    if plan.release.is_cpu_only and not host.gpus:
+        return replace(plan, warnings=[*others, Problem(problem.code, problem.message)])
     return replace(plan, warnings=[*others, problem], alternatives=found)
 
 
@@ -128,8 +131,7 @@ def _offer_later_releases(refusal: NoGpuPackages, draft: Draft, host: Host) -> N
     on_gpu = [p for p in named if p in release.cuda_builds and request.sources.get(p) != "none"]
     if on_gpu:
         found = _planned_alternatives(draft, release, on_gpu[0], host)
-        own = [] if found.on_gpu and refusal.is_too_old else refusal.fixes
-        refusal.fixes = [*(each.fix for each in found.on_gpu), *own]
+        refusal.fixes = [*(each.fix for each in found.on_gpu), *refusal.fixes]
         refusal.message = " ".join([refusal.message, *found.ruled_out])
 
 

@@ -19,7 +19,7 @@ from provisioner.catalog.releases import (
 )
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.planning.alternatives import Alternative, as_fix
-from provisioner.planning.compatibility import NO_WINDOWS_BUILD
+from provisioner.planning.compatibility import NO_GPU_BUILD, NO_WINDOWS_BUILD
 from provisioner.planning.release_spec import ReleaseSpec, newest_meant, parse_release_spec
 from provisioner.problems import Edit, Fix
 from provisioner.project.request import Request
@@ -67,7 +67,8 @@ def known_release(text: str) -> Release:
 
 def _build_for(request: Request, release: Release, platform: str) -> Build | None:
     name = request.builds.get(platform, DEFAULT_BUILD)
-    cuda = request.sources.get(platform) != "none" and ever_uses_cuda(name, platform)
+    source = request.sources.get(platform) or ("none" if release.is_cpu_only else "")
+    cuda = source != "none" and ever_uses_cuda(name, platform)
     return release.build(name, platform, cuda=cuda)
 
 
@@ -118,8 +119,6 @@ def _unknown_release(typed: str, wanted: ReleaseSpec) -> ProvisionError:
     else:
         message = f"No supported release matches TensorFlow {typed}: {span}. "
         message += f"The nearest are {', '.join(nearest)}."
-    if not older:  # the catalog's first release stands in for it
-        return NoGpuPackages(releases()[instead], code, message, _use(instead))
     return ProvisionError(code, message, _use(instead))
 
 
@@ -132,14 +131,17 @@ class NoGpuPackages(ProvisionError):
 
     def __init__(self, release: Release, code: str, message: str, *fixes: Fix) -> None:
         super().__init__(code, message, *fixes)
-        self.release, self.is_too_old = release, code == "unknown-release"
+        self.release = release
 
 
 def _no_build(release: Release, request: Request) -> ProvisionError:
     platform = next(name for name in request.platforms if not _build_for(request, release, name))
     built = [minor for minor, known in releases().items() if _build_for(request, known, platform)]
     name = request.builds.get(platform, DEFAULT_BUILD)
-    if built and platforms()[platform].linux_inside and release.build(name, platform, cuda=False):
+    has_cpu_build = bool(release.build(name, platform, cuda=False))
+    if has_cpu_build and release.is_cpu_only:
+        return NoGpuPackages(release, NO_GPU_BUILD, "")  # `check_gpu` words it
+    if has_cpu_build and built and platforms()[platform].linux_inside:
         return NoGpuPackages(release, NO_WINDOWS_BUILD, "")  # `check_gpu` words it
     if name == DEFAULT_BUILD and built:
         nearest = Alternative("release", by_nearness(built, release.minor)[0], request.compat)

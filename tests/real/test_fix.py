@@ -53,7 +53,10 @@ def test_a_request_that_dies_is_cured(tmp_path, real_variables):
     ("code", "command"),
     [
         (f"import streamlit\nstreamlit.write({OLD_NAME})", "streamlit run main.py"),
-        (f"import fastapi\napp = fastapi.FastAPI()\napp.get('/')(lambda: {OLD_NAME})", "uvicorn main:app"),
+        (
+            f"import fastapi\napp = fastapi.FastAPI()\napp.get('/')(lambda: {OLD_NAME})",
+            "uvicorn main:app",
+        ),
     ],
     ids=["streamlit", "fastapi"],
 )

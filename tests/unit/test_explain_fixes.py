@@ -13,7 +13,7 @@ from provisioner.cli.invocation import Invocation, Subject
 from provisioner.cli.render.command_line import CommandLine
 from provisioner.cli.render.problems import spell
 from provisioner.errors import ProvisionError
-from provisioner.failure.rules.clues import Clues, cuda_versions
+from provisioner.failure.rules.clues import Clues
 from provisioner.failure.rules.rulebook import Rule, rules
 from provisioner.failure.rules.scan import Hit
 from provisioner.failure.rules.wording import finding_for
@@ -85,7 +85,7 @@ def test_another_program_is_not_told_to_install_tensorflow(program):
 @pytest.mark.parametrize("card", [0, 30, 61, 86, 120])
 def test_the_fixes_that_follow_from_the_release_and_the_gpu(platform, card):
     cards = [card] * bool(card)
-    for minor in cuda_versions():
+    for minor in releases():
         clues = Clues(platform, [minor], [{minor}], cards)
         assert checked(rules()["gpu-code" if card else "library"], clues)
     for rule in (rule for rule in rules().values() if rule.code):

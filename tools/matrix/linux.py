@@ -24,6 +24,8 @@ OTHER_PATCHES = (("2.1.0", "3.6"), ("2.6.0", ""), ("2.16.1", ""))
 
 def cases() -> Iterator[Case]:
     for minor, release in releases().items():
+        if release.is_cpu_only:
+            continue
         if stacks.needs_channel(release):
             yield Case(LINUX, minor, "conda", run_on_stand_ins, "stand-ins")
             if minor in ("1.5", "1.12"):

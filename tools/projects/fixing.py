@@ -102,8 +102,9 @@ def clones(folder: Path, cases: dict[str, dict[str, str]]) -> Iterator[Result]:
         with scratch_project(name.partition("/")[2]) as project:
             shutil.copytree(folder / name.replace("/", "+"), project, True, dirs_exist_ok=True)
             command = shlex.split(case.get("command", "")) or ["python", "-c", case["program"]]
-            # As a new user would have it.
+            # As a new user would have it, with an empty cache.
             settings = {"PROVISION_NO_CUDA": "", "PROVISION_ENVS_DIR": str(project.parent / "envs")}
+            settings["PROVISION_CACHE_DIR"] = str(project.parent / "cache")
             here = project / case.get("folder", "")
             result = _fixed(here, "--timeout", "40", *command, module=_ISOLATED, **settings)
             lacks_data = "data" in case and bool(re.match(case["data"], result["exception"]))

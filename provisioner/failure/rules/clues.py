@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from provisioner.catalog.gpus import capability_of_card, last_driver
 from provisioner.catalog.platforms import platform_of_library
 from provisioner.catalog.programs import TENSORFLOW, needs_of, programs
-from provisioner.catalog.releases import cached_per_releases, releases
+from provisioner.catalog.releases import cached_per_releases, first_with_gpu_builds, releases
 from provisioner.failure.rules.rulebook import terms
 from provisioner.failure.rules.scan import Hit
 from provisioner.planning.compatibility import working_sources
@@ -52,7 +52,7 @@ def gather(hits: list[Hit]) -> Clues:
     files = [*values("opened"), *direct]
     platforms = [platform_of_library(name) for name in files + values("library") if name]
     platforms += [hit.rule.platform for hit in hits if hit.rule.platform]
-    stated = [minor for minor in values("version") if minor in cuda_versions()]
+    stated = [minor for minor in values("version") if minor in releases()]
     pythons = {f"3.{python[1:].lstrip('.')}" for python in values("python")}
     hints = [
         set(stated),
@@ -71,15 +71,8 @@ def gather(hits: list[Hit]) -> Clues:
 
 
 @cached_per_releases
-def cuda_versions() -> dict[str, str]:
-    """The CUDA version of every release, those before the catalog too; oldest first."""
-    older = {minor: entry["cuda"] for entry in terms()["older"] for minor in entry["releases"]}
-    return older | {minor: release.cuda for minor, release in releases().items()}
-
-
-@cached_per_releases
 def matching(specifier: str) -> list[str]:
-    return list(SpecifierSet(specifier).filter(cuda_versions()))
+    return list(SpecifierSet(specifier).filter(releases()))
 
 
 @cached_per_releases
@@ -103,15 +96,15 @@ def releases_wanting(file_name: str) -> list[str]:
 
 
 def runs_on(minor: str, capability: int, platform: str = "") -> bool:
-    """With the best libraries that it accepts. A release before the catalog counts as its first."""
-    release = releases().get(minor) or next(iter(releases().values()))
+    """With the best libraries that it accepts. One with no GPU build counts as the first with."""
+    release = first_with_gpu_builds() if releases()[minor].is_cpu_only else releases()[minor]
     platform = platform or next(iter(release.cuda_builds))
     return bool(working_sources(Host(platform, (Gpu("", capability),)), release, platform))
 
 
 def describe(minors: list[str]) -> str:
     """`2.4`, `1.15 or 2.0`, `2.4 to 2.10`."""
-    order = list(cuda_versions())
+    order = list(releases())
     if len(minors) > 2 and order.index(minors[-1]) - order.index(minors[0]) == len(minors) - 1:
         return f"{minors[0]} to {minors[-1]}"
     return either(minors)

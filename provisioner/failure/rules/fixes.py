@@ -11,7 +11,7 @@ from provisioner.catalog.gpus import lowest_driver, up_to
 from provisioner.catalog.modules import distributions_of
 from provisioner.catalog.platforms import platforms
 from provisioner.catalog.programs import programs
-from provisioner.catalog.releases import Release, releases
+from provisioner.catalog.releases import Release, first_with_gpu_builds, releases
 from provisioner.failure.rules.clues import Clues, matching, runs_on
 from provisioner.failure.rules.rulebook import Rule, load_rules, terms
 from provisioner.planning.alternatives import Alternative, alternatives
@@ -35,7 +35,7 @@ def fixes_for(
         return [remedy(details)]
     if details.program:
         entries = _for_another_program(rule, details.program)
-    elif minors and minors[-1] not in releases():
+    elif minors and releases()[minors[-1]].is_cpu_only:
         entries = ["create" if entry == "repair" else entry for entry in entries]
     fixes = []
     for entry in entries:
@@ -76,8 +76,8 @@ def written(entry: Entry, driver: str = "") -> Fix:
 def driver_for(minors: list[str], clues: Clues) -> str:
     """The lowest that the newest of these releases needs, and the last that knows the GPU."""
     lowest = "the newest" if clues.last_driver else "the current version"
-    if known := [releases()[minor] for minor in minors if minor in releases()]:
-        cuda, everywhere = known[-1].cuda, next(iter(releases().values())).cuda_builds
+    if known := _with_gpu_builds(minors):
+        cuda, everywhere = releases()[known[-1]].cuda, first_with_gpu_builds().cuda_builds
         first, *others = [clues.platform] if clues.platform in everywhere else everywhere
         lowest = f"{lowest_driver(cuda, first)} or later"
         lowest += "".join(f" ({lowest_driver(cuda, p)} on {platforms()[p].label})" for p in others)
@@ -135,7 +135,7 @@ def _afresh(minors: list[str], clues: Clues) -> list[Fix]:
     """For the newest of the releases that the log may come from."""
     if not minors:
         return [written("latest")]
-    if minors[-1] not in releases():
+    if releases()[minors[-1]].is_cpu_only:
         return [written("successor")]
     cards = clues.capabilities[:1]
     running = [m for m in minors if all(runs_on(m, card, clues.platform) for card in cards)]
@@ -178,7 +178,7 @@ def _for_gpu(minors: list[str], clues: Clues, assumed: int) -> list[Fix]:
         return [written("pick-for-gpu")]
     if not any(runs_on(minor, cards[0]) for minor in releases()):
         return [written("on-cpu"), written("from-source")]
-    known = [minor for minor in minors if minor in releases()]
+    known = _with_gpu_builds(minors)
     failing = [m for m in known if not runs_on(m, cards[0], clues.platform)]
     working = [m for m in releases() if runs_on(m, cards[0], _platform(clues))] or [*releases()]
     # A log may leave open whether the code is for TensorFlow 1 or 2, and their options differ.
@@ -227,8 +227,11 @@ def _given(condition: str, fix: Fix) -> Fix:
 
 
 def _newest(minors: list[str], clues: Clues) -> str:
-    known = [minor for minor in minors if minor in releases()]
-    return ([m for m in known if _platform(clues) in releases()[m].cuda_builds] or known)[-1]
+    return ([m for m in minors if _platform(clues) in releases()[m].cuda_builds] or minors)[-1]
+
+
+def _with_gpu_builds(minors: list[str]) -> list[str]:
+    return [minor for minor in minors if not releases()[minor].is_cpu_only]
 
 
 def _platform(clues: Clues) -> str:

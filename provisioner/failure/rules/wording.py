@@ -13,7 +13,6 @@ from provisioner.catalog.releases import releases
 from provisioner.failure.findings import HARMLESS, finding
 from provisioner.failure.rules.clues import (
     Clues,
-    cuda_versions,
     describe,
     either,
     matching,
@@ -53,7 +52,7 @@ def _releases_for(rule: Rule, hit: Hit, clues: Clues) -> list[str]:
     if "{wanted-by}" in rule.message and not clues.stated:
         return clues.narrow(releases_wanting(hit.values["library"]))
     candidates = clues.narrow(matching(rule.releases))
-    return candidates if len(candidates) < len(cuda_versions()) else []
+    return candidates if len(candidates) < len(releases()) else []
 
 
 def _asked_for(hit: Hit) -> list[str]:
@@ -61,7 +60,7 @@ def _asked_for(hit: Hit) -> list[str]:
     if canonical(hit.values.get("package", "")) in DISTRIBUTIONS and "range" in hit.values:
         with suppress(InvalidSpecifier):
             wanted = SpecifierSet(hit.values["range"])
-            minors = {minor: wanted & f"=={minor}.*" for minor in cuda_versions()}
+            minors = {minor: wanted & f"=={minor}.*" for minor in releases()}
             return [minor for minor, both in minors.items() if not both.is_unsatisfiable()]
     return []
 
@@ -91,6 +90,6 @@ def _wanted_by(minors: list[str], program: str) -> str:
         return f"It is {programs()[program].label} that opens it."
     if not minors:
         return str(terms()["wanted-by-none"])
-    cudas = list(dict.fromkeys(cuda_versions()[minor] for minor in minors))
+    cudas = list(dict.fromkeys(releases()[minor].cuda for minor in minors))
     cuda = f"{cudas[0]} to {cudas[-1]}" if len(cudas) > 3 else either(cudas)
     return f"It is opened by TensorFlow {describe(minors)}, built for CUDA {cuda}."
