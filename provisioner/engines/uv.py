@@ -16,11 +16,12 @@ from provisioner.catalog.data import load
 from provisioner.catalog.platforms import platforms
 from provisioner.engines.settings import settings
 from provisioner.engines.uv_failures import UvFailure
+from provisioner.engines.uv_indexes import index_settings
 from provisioner.system.cache import cache_part
 from provisioner.system.files import digest_of, write_atomic
 from provisioner.system.folders import real_file
 from provisioner.system.processes import once, run_child
-from provisioner.system.urls import redact, with_login_from
+from provisioner.system.urls import with_login_from
 
 # What would point uv, or the builds that it runs, at other settings or packages.
 _FOREIGN = re.compile(r"UV_.*|PYTHONHOME|VIRTUAL_ENV|CONDA_PREFIX|RUST_BACKTRACE")
@@ -57,13 +58,13 @@ def uv(
     """Returns its standard output. `lines` are its standard input. Builds see `variables`."""
     command = [uv_program(), *arguments, "--cache-dir", cache_part("uv"), "--color=never"]
     command += ["--offline"] if offline else []
-    index = "" if offline else _plain_index()
+    indexes = index_settings(settings().uv_variables, "" if offline else default_index())
     read_by_us: list[str] = []  # the wheels whose requirements it is told
     pauses = [*_PAUSES]
     while True:
         finished = run_child(
-            [*command, "--config-file", _configuration(read_by_us, index)],
-            env=_environment(first_indexes, has_index=bool(index)) | dict(variables or {}),
+            [*command, "--config-file", _configuration(read_by_us, indexes.tables)],
+            env=_environment(first_indexes, indexes.variables) | dict(variables or {}),
             cwd=working_folder(),
             stdin="\n".join(lines),
             on_line=on_line,
@@ -111,21 +112,10 @@ def default_index() -> str:
     return finished.stdout.split()[1]
 
 
-def _plain_index() -> str:
-    """The default index, if it is a server whose address may stand in a file of ours."""
-    address = default_index()
-    is_unnamed = settings().uv_variables.get("UV_DEFAULT_INDEX", address) == address
-    is_plain = is_unnamed and address.startswith("http") and redact(address) == address
-    return address if is_plain else ""
-
-
-def _configuration(read_by_us: list[str], index: str) -> Path:
+def _configuration(read_by_us: list[str], indexes: str) -> Path:
     """Takes the place of every uv.toml and pyproject.toml that uv would find."""
     text = "no-index = true\n" if "UV_NO_INDEX" in settings().uv_variables else ""
-    if index:
-        # Where a mirror doesn't say that files never change, uv builds each source at every call.
-        text += f"[[index]]\nurl = {json.dumps(index)}\ndefault = true\n"
-        text += 'cache-control = { files = "max-age=365000000, immutable" }\n'
+    text += indexes
     known = [(*pin.split("=="), requirements) for pin, requirements in load("sources").items()]
     for url in read_by_us:
         from provisioner.engines.wheel_metadata import metadata_of
@@ -146,10 +136,8 @@ def _inherited_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not _FOREIGN.fullmatch(name)}
 
 
-def _environment(first_indexes: Sequence[str], *, has_index: bool) -> dict[str, str]:
-    environment = _inherited_variables() | settings().uv_variables
-    if has_index:
-        environment.pop("UV_DEFAULT_INDEX", None)
+def _environment(first_indexes: Sequence[str], variables: dict[str, str]) -> dict[str, str]:
+    environment = _inherited_variables() | variables
     if first_indexes:
         theirs = environment.get("UV_INDEX", "").split()
         environment["UV_INDEX"] = " ".join([*first_indexes, *theirs])

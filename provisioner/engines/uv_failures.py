@@ -19,7 +19,7 @@ _FAILURES: tuple[tuple[str, str, str, Fix | str], ...] = (
     (HELD, "file-in-use", "Another program holds a file, or you may not write there", HELD_FIX),
     (r"Hash mismatch|Bad CRC", "hash-mismatch",
      "A file differs from the one in the lock, and wasn't used", MISMATCH_FIX),
-    (r"401 Unauthorized|403 Forbidden|valid authentication", "not-authorised",
+    (r"401 Unauthorized|403 Forbidden|valid authentication|Missing credentials", "not-authorised",
      "The package index refused access",
      "Check the user name and password for the index, in your netrc file or its URL."),
     (r"invalid peer certificate|UnknownIssuer", "certificate",

@@ -24,8 +24,11 @@ _VARIABLE_OF = {
     "https-proxy": "https_proxy",
     "no-proxy": "no_proxy",
 }
+# No variable of uv's says this. It holds an `ADDRESS=POLICY` for each index that has one.
+AUTHENTICATE = "UV_AUTHENTICATE"
 # Each with its separator.
 _LISTS = {
+    AUTHENTICATE: " ",
     "UV_INDEX": " ",
     "UV_EXTRA_INDEX_URL": " ",
     "UV_INSECURE_HOST": " ",
@@ -81,10 +84,13 @@ def _from_table(table: dict[str, Any], folder: Path) -> dict[str, str]:
         "UV_EXTRA_INDEX_URL": list(map(address, table.get("extra-index-url", []))),
         "UV_FIND_LINKS": list(map(address, table.get("find-links", []))),
         "UV_INDEX": [],
+        AUTHENTICATE: [],
     }
     for index in table.get("index", []):
         # Its name is how uv finds UV_INDEX_NAME_PASSWORD.
         named = f"{index['name']}=" if index.get("name") else ""
+        if "authenticate" in index:
+            found[AUTHENTICATE].append(f"{address(index['url'])}={index['authenticate']}")
         if index.get("format") == "flat":
             found["UV_FIND_LINKS"].append(address(index["url"]))
         elif index.get("default"):

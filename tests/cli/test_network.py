@@ -215,6 +215,27 @@ def test_only_the_indexes_of_the_users_uv_settings_count(folder, served, tmp_pat
     assert not (tmp_path / "elsewhere").exists()
 
 
+def test_an_index_that_must_always_be_logged_in_to_is_never_asked_without(folder, served, tmp_path):
+    (tmp_path / "uv").mkdir()
+    folder.env |= {"XDG_CONFIG_HOME": tmp_path, "PROVISION_CACHE_DIR": tmp_path / "cache"}
+    create = ("create", "--tf", "2.4", "--with", "leaf", "--no-install")
+
+    def configure(url):
+        index = f"{url}/{served.index.relative_to(served.root).as_posix()}"
+        (tmp_path / "uv/uv.toml").write_text(f'[[index]]\nurl = "{index}"\nauthenticate = "always"')
+
+    with Server(served.root) as server:
+        configure(server.url)
+        assert "user name and password" in folder.provision(*create, status=1).stderr
+        assert not server.asked_for("leaf")
+    with Server(served.root, login=f"me:{PASSWORD}") as server:
+        configure(server.url.replace("://", f"://me:{PASSWORD}@"))
+        folder.provision(*create)
+        assert server.asked_for("leaf")
+    kept = [*tmp_path.glob("cache/tmp/*.toml"), *folder.path.glob("*.*ml")]
+    assert kept and not any(PASSWORD in file.read_text() for file in kept)
+
+
 def test_a_killed_download_resumes_and_finished_ones_are_kept(folder, served, tmp_path):
     arguments = ("create", "--tf", "2.4", "--with-conda", "bulky==2.0")
     with Server(served.root) as server:

@@ -4,6 +4,9 @@ After `provision create --from` alone:
 python -m tools.projects repositories FOLDER [SET | OWNER/NAME]...   clones named OWNER+NAME
 python -m tools.projects cards FOLDER [SET | OWNER/NAME]...          the same, for an RTX 4090
 
+After `provision create --with`:
+python -m tools.projects add-ons FILE [PACKAGE | RELEASE]...         as in tests/data/add-ons.toml
+
 Through `provision fix`:
 python -m tools.projects clones FOLDER [SET | OWNER/NAME]...
 python -m tools.projects gists FOLDER [ID]...                        HG2.9K, unpacked
@@ -22,6 +25,7 @@ from functools import partial
 from pathlib import Path
 
 from tools.projects import fixing
+from tools.projects.add_ons import add_ons
 from tools.projects.command import Result, provision, scratch_project
 from tools.projects.sandbox import run_isolated
 
@@ -88,6 +92,7 @@ def main(arguments: list[str]) -> int:
         "repositories": repositories,
         "cards": partial(repositories, make=create_for_card),
         "clones": lambda folder, chosen: fixing.clones(folder, _cases(chosen)),
+        "add-ons": add_ons,
         "gists": fixing.gists,
         "programs": fixing.programs,
     }
