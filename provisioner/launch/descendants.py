@@ -23,7 +23,8 @@ def marked(mark: str) -> set[psutil.Process]:
     found = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if process.environ().get(MARK, "").startswith(mark):
+            variables = process.environ()
+            if MARK in variables and variables[MARK].startswith(mark):
                 found |= {process, *process.children(recursive=True)}
     return found
 
