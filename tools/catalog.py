@@ -21,6 +21,7 @@ from tools.wheel_facts import TAGS, platform_of
 _WHEEL = re.compile(
     r">\s*\w+-(?P<version>[\d.]+(\.post\d+)?)(-\d+)?-cp3(?P<python>\d+)-\w+-[\w.]+\.whl"
 )
+_LEFT_OUT = {"1.2.0"}  # releases.toml says why
 Wheels = dict[tuple[str, str], set[str]]  # (version, platform) -> Pythons
 
 
@@ -51,7 +52,7 @@ def drift() -> Iterator[str]:
     for release in known.values():
         for build in on_pypi(release):
             name, platform = build.distribution, build.platform
-            listed = {v for v, _ in listings[name] if minor_of(v) == release.minor}
+            listed = {v for v, _ in listings[name] if minor_of(v) == release.minor} - _LEFT_OUT
             for version in sorted(listed | build.pythons.keys(), key=Version):
                 ours = set(build.pythons.get(version, ()))
                 theirs = listings[name].get((version, platform), set())

@@ -236,7 +236,5 @@ def _as_request(wanted: SpecifierSet, report: ImportReport) -> str:
     # Only the newest releases still get patches.
     if is_known(text) or (is_newer(text) and minor in [*releases()][-2:]):
         return text
-    report.change(
-        f"TensorFlow {text}", f"widened to {minor}", "PyPI has no GPU build of that patch"
-    )
+    report.change(f"TensorFlow {text}", f"widened to {minor}", "that patch can't be installed")
     return minor
