@@ -34,6 +34,8 @@ class Attempt:
         if failure.kind in (CRASH, IGNORED_ARGUMENT) or not (failure.own_frames and was_recorded):
             return False
         verdicts = {each.verdict for each in self.experiments}
+        if diagnosis.own_syntax:
+            verdicts.add(Verdict.SAME if diagnosis.pythons_that_cannot_read_it else Verdict.UNUSABLE)
         return not verdicts or verdicts - {Verdict.UNUSABLE} == {Verdict.SAME}
 
     @property

@@ -20,6 +20,7 @@ from provisioner.fix.environment import PYTHON, TENSORFLOW, USER, Environment, i
 from provisioner.fix.missing_names import MissingName, missing_names_in, owner_of_name
 from provisioner.fix.own_code import lost_module
 from provisioner.fix.probes.package_search import PackageSearch
+from provisioner.fix.probes.probe import NameProbe
 from provisioner.fix.probes.runner import ProbeRunner
 from provisioner.fix.progress import is_of_an_interface
 from provisioner.fix.release_options import ReleaseOptions
@@ -34,6 +35,7 @@ OF_THE_HOST = (
     "gpu-unsupported", "msvc-runtime", "out-of-memory", "path-too-long",
     "windows-native-unsupported",
 )  # fmt: skip
+_OF_SYNTAX = ("SyntaxError", "IndentationError", "TabError")
 _MOST_SUSPECTS = 4
 _MOST_OWN_FRAMES = 6
 _OF_A_FILES_FORMAT = re.compile(
@@ -79,6 +81,19 @@ class Diagnosis:
         own = (each for each in self.missing_names if each.frame.is_own)
         found = (name_meant(each.word, self.probes.baseline(each.probe).names) for each in own)
         return next(filter(None, found), "")
+
+    @cached_property
+    def own_syntax(self) -> NameProbe | None:
+        """A probe that compiles the user's file, if Python couldn't. No package has a say in it."""
+        last = self.failure.frames[-1] if self.failure.frames else None
+        if self.failure.kind in _OF_SYNTAX and last and last.is_own and last.file.endswith(".py"):
+            probe = NameProbe("syntax", path=last.file)
+            return None if self.probes.baseline(probe).score else probe
+        return None
+
+    @property
+    def pythons_that_cannot_read_it(self) -> list[str]:
+        return self.probes.pythons_failing(self.own_syntax) if self.own_syntax else []
 
     @cached_property
     def findings(self) -> list[Problem]:
@@ -142,6 +157,8 @@ class Diagnosis:
     @cached_property
     def involved(self) -> list[str]:
         """The owners that have to do with it, the likeliest to be at fault first."""
+        if self.own_syntax:
+            return []
         owners = self.environment.owners
         in_frames = [owner for each in self.failure.chain for owner in owners(each)]
         said = " ".join(each.message[:1000] for each in self.failure.chain)
@@ -161,6 +178,8 @@ class Diagnosis:
     @cached_property
     def involves_tensorflow(self) -> bool:
         """An error inside pandas doesn't, even if its data once came from a model."""
+        if self.own_syntax:
+            return False
         environment, owners = self.environment, self.environment.owners(self.failure)
         direct = [*owners, *self._named_in(self.failure.message[:1000]), *self._of_values]
         if not any(map(is_package, owners)):
@@ -192,6 +211,8 @@ class Diagnosis:
     @cached_property
     def loaded_packages(self) -> list[str]:
         """Only these can have a part in it. All count where no Python recorded the failure."""
+        if self.own_syntax:
+            return []
         if not self.failure.loaded:
             return list(self.environment.installed)
         return self.environment.packages_with(self.failure.loaded)

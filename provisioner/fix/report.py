@@ -165,6 +165,7 @@ def _own_error(attempt: Attempt) -> Problem:
 
 def _tried(attempt: Attempt) -> str:
     same = [str(each.change) for each in attempt.experiments if each.verdict is Verdict.SAME]
+    same += [f"Python {python}" for python in attempt.diagnosis.pythons_that_cannot_read_it]
     if not same:
         return "It involves no package of which another version could be tried."
     shown = [

@@ -42,6 +42,13 @@ def test_a_module_whose_package_is_unknown_is_not_called_the_programs_fault(unch
     assert "no package of that name holds it" in answer["findings"][0]["message"]
 
 
+def test_no_package_is_tried_for_a_file_that_python_cannot_read(unchanging):
+    (unchanging / "old.py").write_text("import plots\nprint plots.size()\n")
+    answer = unchanging.fix("import plots, old", "--yes")
+    assert answer["outcome"] == "own-error", unchanging.last.stderr
+    assert not [each for each in answer["tries"] if "plots" in each["change"]]
+
+
 def test_no_other_tensorflow_is_tried_for_an_error_that_does_not_involve_it(unchanging):
     answer = unchanging.fix("import tensorflow, plots\nplots.size()[7]\n", "--yes")
     assert answer["outcome"] == "own-error"

@@ -54,3 +54,18 @@ def test_keras_2_code_runs_on_2_21(tmp_path, real_variables):
 
     losses = run(KERAS2, tmp_path)["losses"]
     assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("minor", ["1.0", "1.1", "1.2", "1.3", "1.4"])
+def test_the_first_releases_fit_a_line(tmp_path, real_variables, minor):
+    code = """
+import tensorflow as tf
+slope = tf.Variable(0.0)
+step = tf.train.GradientDescentOptimizer(0.1).minimize(tf.square(slope * 2 - 6))
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    for _ in range(50):
+        session.run(step)
+    print(session.run(slope))
+"""
+    assert create(tmp_path, real_variables, minor)("-c", code) == pytest.approx(3, abs=1e-3)

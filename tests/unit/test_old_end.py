@@ -23,7 +23,7 @@ def first_option(request, capability=0, names=(), platform="linux-64"):
 
 
 @pytest.mark.parametrize("platform", ["linux-64", "win-64"])
-@pytest.mark.parametrize("minor", range(13))
+@pytest.mark.parametrize("minor", range(5, 13))
 def test_the_first_option_installs_with_nothing_by_hand(minor, platform):
     request = Request(f"1.{minor}")
     for capability in (0, 61, 75):
@@ -31,14 +31,25 @@ def test_the_first_option_installs_with_nothing_by_hand(minor, platform):
     assert first_option(request, 86, (), platform)[:2] == ("2.10", "v1")
 
 
-@pytest.mark.parametrize("tensorflow", ["1.4.1", "1.12"])
-def test_it_has_the_names_that_the_code_uses(tensorflow):
-    assert first_option(Request(tensorflow), 86, SEQ2SEQ)[:3] == ("1.15", "", "nvidia")
+def test_it_has_the_names_that_the_code_uses():
+    assert first_option(Request("1.12"), 86, SEQ2SEQ)[:3] == ("1.15", "", "nvidia")
 
 
-def test_on_the_cpu_the_oldest_release_is_the_nearest():
-    request = Request("1.4", sources={"linux-64": "none"})
-    assert first_option(request) == ("1.5", "", "google", "none")
+@pytest.mark.parametrize(
+    ("minor", "platform"),
+    [(f"1.{n}", "linux-64") for n in range(5)] + [(f"1.{n}", "win-64") for n in range(2, 5)],
+)
+def test_the_first_releases_get_their_cpu_build_and_a_way_to_the_gpu(minor, platform):
+    plan = plan_draft(Draft(Request(minor), is_new=True), Host(platform, (Gpu("a GPU", 61),)))
+    target = plan.targets[platform]
+    assert (plan.release.minor, plan.request.python) == (minor, "3.6")
+    assert (target.distribution, target.source) == ("tensorflow", "none")
+    assert "no-gpu-build" in [warning.code for warning in plan.warnings]
+    assert plan.alternatives.on_gpu[0].minor == "1.13"
+
+
+def test_the_patch_that_cannot_be_installed_leads_to_its_release():
+    assert first_option(Request("1.2.0", sources={"linux-64": "none"}))[0] == "1.2"
 
 
 def test_python_2_is_named():

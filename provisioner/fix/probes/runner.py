@@ -30,6 +30,7 @@ class ProbeRunner:
     def __init__(self, environment: Environment, scratch: Path, reporter: Reporter) -> None:
         self.environment, self._scratch, self._reporter = environment, scratch, reporter
         self._baselines: dict[NameProbe, Answer] = {}
+        self._of_pythons: dict[tuple[NameProbe, str], Answer] = {}
 
     def baseline(self, probe: NameProbe) -> Answer:
         """The answer of what is installed."""
@@ -55,9 +56,15 @@ class ProbeRunner:
 
     def ask_python(self, probe: NameProbe, python: str) -> Answer | None:
         """None if that Python can't be had."""
-        with self._announced(f"Python {python}"), tolerating(*_SAYS_NOTHING):
-            return probe.ask(self._python(python))
-        return None
+        if (probe, python) not in self._of_pythons:
+            with self._announced(f"Python {python}"), tolerating(*_SAYS_NOTHING):
+                self._of_pythons[probe, python] = probe.ask(self._python(python))
+        return self._of_pythons.get((probe, python))
+
+    def pythons_failing(self, probe: NameProbe) -> list[str]:
+        """Of those that have been asked."""
+        answers = self._of_pythons.items()
+        return [python for (asked, python), a in answers if asked == probe and not a.score]
 
     @contextmanager
     def unpacked(self, pin: str, python: str = "", *, wheel_only: bool = False) -> Iterator[Path]:

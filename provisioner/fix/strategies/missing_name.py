@@ -12,8 +12,6 @@ from provisioner.fix.oracle import Oracle
 from provisioner.fix.probes.package_search import NEWER_FIRST, OLDER_FIRST, ONLY_NEWER, Sides
 from provisioner.fix.probes.probe import NameProbe
 
-_OF_SYNTAX = ("SyntaxError", "IndentationError", "TabError")
-
 
 def changes(diagnosis: Diagnosis, _: Oracle) -> Iterator[Change]:
     failure = diagnosis.failure
@@ -22,10 +20,8 @@ def changes(diagnosis: Diagnosis, _: Oracle) -> Iterator[Change]:
         yield from _for_module(module, diagnosis)
     for name in diagnosis.missing_names:
         yield from _for_name(name, diagnosis)
-    if failure.kind in _OF_SYNTAX and failure.frames and failure.frames[-1].is_own:
-        probe = NameProbe("syntax", path=failure.frames[-1].file)
-        if probe.path.endswith(".py"):
-            yield from diagnosis.package_search.of_python(probe)
+    if diagnosis.own_syntax:
+        yield from diagnosis.package_search.of_python(diagnosis.own_syntax)
 
 
 def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:

@@ -32,6 +32,10 @@ def changes(diagnosis: Diagnosis, oracle: Oracle) -> Iterator[Change]:
         return next(map(Change, diagnosis.releases.to_python([python])), None)
 
     def judge(python: str) -> Verdict:
+        if diagnosis.own_syntax:  # which a bare Python can judge, with no TensorFlow fetched
+            answer = diagnosis.probes.ask_python(diagnosis.own_syntax, python)
+            if not (answer and answer.score):
+                return Verdict.SAME if answer else Verdict.UNUSABLE
         change = change_for(python)
         return oracle.judge(change) if change else Verdict.UNUSABLE
 
