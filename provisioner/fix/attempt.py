@@ -35,7 +35,9 @@ class Attempt:
             return False
         verdicts = {each.verdict for each in self.experiments}
         if diagnosis.own_syntax:
-            verdicts.add(Verdict.SAME if diagnosis.pythons_that_cannot_read_it else Verdict.UNUSABLE)
+            verdicts.add(
+                Verdict.SAME if diagnosis.pythons_that_cannot_read_it else Verdict.UNUSABLE
+            )
         return not verdicts or verdicts - {Verdict.UNUSABLE} == {Verdict.SAME}
 
     @property

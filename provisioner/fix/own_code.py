@@ -1,5 +1,6 @@
 """The project's own modules, and those of them that have to be built or installed."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -54,6 +55,17 @@ def packages_to_build(module: str, environment: Environment) -> list[Path]:
             if has_script and folder.is_relative_to(environment.root):
                 return [folder]
     return []
+
+
+def package_above(module: str, failure: Failure, environment: Environment) -> Path | None:
+    """The project's only package of that name, if it lies in a folder above the failing file, or
+    in that folder's `src`. One that lies elsewhere may belong to another of its programs."""
+    folders = folders_with(module, environment)
+    if len(folders) != 1 or not failure.own_frames or not (folders[0] / module).is_dir():
+        return None
+    home = folders[0].parent if folders[0].name == "src" else folders[0]
+    is_above = Path(os.path.abspath(failure.own_frames[-1].file)).is_relative_to(home)
+    return folders[0] / module if is_above else None
 
 
 def _is_named_by_script(module: str, environment: Environment) -> bool:

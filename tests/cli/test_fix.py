@@ -7,6 +7,7 @@ import pytest
 from tests.support.cli import COMMAND, run
 from tests.support.fixing import LEARNS, FixProject
 from tests.support.packages import build_wheel
+from tests.support.repositories import write_files
 
 
 @pytest.fixture
@@ -109,15 +110,26 @@ def test_a_call_that_gives_another_number_of_values(project):
 
 
 @pytest.mark.slow
-def test_the_projects_own_package_is_built_only_after_a_yes(project):
+def test_the_projects_own_package_is_built_after_a_yes(project):
     project.create()
     (project / "src" / "mine").mkdir(parents=True)
     (project / "src" / "mine" / "__init__.py").touch()
     setup = "setup(name='mine', version='1', packages=['mine'], package_dir={'': 'src'})"
-    (project / "setup.py").write_text(f"from setuptools import setup\nopen('ran', 'w')\n{setup}\n")
-    assert project.fix("import mine\n")["outcome"] == "needs-you"
-    assert not (project / "ran").exists()
+    (project / "setup.py").write_text(f"from setuptools import setup\n{setup}\n")
     assert project.cures("import mine\n", "--yes") == ["-e ."]
+
+
+def test_without_a_yes_the_projects_own_package_is_only_made_importable(project):
+    project.create()
+    write_files(project.path, {"src/mine/__init__.py": "", "setup.py": "open('ran', 'w')"})
+    assert project.cures("import mine\n") == ["importable folder ./src/mine"]
+    assert not (project / "ran").exists()
+
+
+def test_a_package_of_another_program_in_the_project_is_not_taken(project):
+    project.create()
+    write_files(project.path, {"lesson1/mine/__init__.py": ""})
+    assert project.fix("import mine\n", "--yes")["changes"] == []
 
 
 @pytest.mark.slow

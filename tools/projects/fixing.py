@@ -105,6 +105,8 @@ def clones(folder: Path, cases: dict[str, dict[str, str]]) -> Iterator[Result]:
             # As a new user would have it, with an empty cache.
             settings = {"PROVISION_NO_CUDA": "", "PROVISION_ENVS_DIR": str(project.parent / "envs")}
             settings["PROVISION_CACHE_DIR"] = str(project.parent / "cache")
+            # The clone passes to the user with no rights, and a build script may ask git about it.
+            settings["GIT_CONFIG_PARAMETERS"] = "'safe.directory=*'"
             here = project / case.get("folder", "")
             result = _fixed(here, "--timeout", "40", *command, module=_ISOLATED, **settings)
             lacks_data = "data" in case and bool(re.match(case["data"], result["exception"]))

@@ -25,7 +25,7 @@ from provisioner.fix.change import Change, explained
 from provisioner.fix.diagnosis import Diagnosis
 from provisioner.fix.environment import Environment
 from provisioner.fix.oracle import Oracle
-from provisioner.fix.own_code import is_in_project, meant_module, packages_to_build
+from provisioner.fix.own_code import is_in_project, meant_module, package_above, packages_to_build
 from provisioner.fix.probes.probe import MODULE_SUFFIXES, mentions
 from provisioner.fix.pythons import known_pythons
 from provisioner.fix.source import Statement
@@ -65,7 +65,7 @@ def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
     failure, environment, top = diagnosis.failure, diagnosis.environment, module.partition(".")[0]
     providers, offered = distributions_of(module), offered_for(module, environment.offered)
     if not providers and is_in_project(top, environment):
-        yield from _for_own_package(module, environment)
+        yield from _for_own_package(module, failure, environment)
     elif offered and offered.url:
         question = f"{offered.file.name} installs {top} from {offered.url}. Install that? "
         yield explained(adding(as_line(offered)), f"{question}That runs its build script.")
@@ -89,6 +89,8 @@ def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
 
 def _on_its_last_python(change: Change, diagnosis: Diagnosis) -> Iterator[Change]:
     """A package that is to be added may have ended before this Python."""
+    if "requirements" not in change.edit.add:
+        return
     package = Requirement(change.edit.add["requirements"][0])
     versions = {} if package.folder else published(package.name)
     python = diagnosis.environment.python_version
@@ -123,12 +125,14 @@ def _holds(name: str, module: str, diagnosis: Diagnosis) -> bool:
     return False
 
 
-def _for_own_package(module: str, environment: Environment) -> Iterator[Change]:
+def _for_own_package(module: str, failure: Failure, environment: Environment) -> Iterator[Change]:
     for folder in packages_to_build(module, environment):
         requirement = f"-e {dotted_path(folder, environment.root)}"
         if requirement not in environment.request.requirements:
             question = f"{module} is part of the project. Install it? That runs its build script."
             yield explained(adding(requirement), question)
+    if package := package_above(module, failure, environment):
+        yield explained(Edit(add={"importable": (dotted_path(package, environment.root),)}))
 
 
 def _for_optional(failure: Failure, environment: Environment) -> Iterator[Change]:
