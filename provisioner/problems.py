@@ -69,6 +69,15 @@ class Fix(NamedTuple):
     cost: str = ""  # what the user gives up or must wait for; "" if nothing
     tested: str = ""  # how far it was verified
 
+    @property
+    def needs_a_person(self) -> bool:
+        return isinstance(self.action, Manual)
+
+
+def in_offered_order(fixes: Iterable[Fix]) -> list[Fix]:
+    """Those that need nothing more from the user come first."""
+    return sorted(fixes, key=lambda fix: fix.needs_a_person)
+
 
 class Details(NamedTuple):
     """What a finding of `doctor` or `explain` is about."""

@@ -19,7 +19,7 @@ from provisioner.locking.model import LockOptions
 from provisioner.planning.compatibility import has_no_card, runs_without_card
 from provisioner.planning.release_choice import known_release
 from provisioner.planning.release_spec import usual_name
-from provisioner.problems import Edit, Fix, adding, cpu_build_on
+from provisioner.problems import Edit, Fix, adding, cpu_build_on, in_offered_order
 from provisioner.project import saving
 from provisioner.project.edits import joined
 from provisioner.project.project import Local, Project
@@ -59,7 +59,7 @@ def _way_past(refusal: ProvisionError) -> _Way | None:
         )
     if not refusal.fixes or refusal.code in _OPEN_QUESTIONS:
         return None
-    first, *others = refusal.fixes
+    first, *others = in_offered_order(refusal.fixes)
     if not isinstance(first.action, Edit) or "--cuda-dir" in first.action.retry.add:
         return None
     question = f"{first.summary} ({first.cost})?" if first.cost else f"{first.summary}?"

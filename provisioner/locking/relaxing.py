@@ -43,7 +43,7 @@ def lock_first_that_fits(
     if isinstance(failure, Clash) and failure.code == "unsolvable":
         failure.fixes = _nearest_that_resolves(plans[0], root, options) or failure.fixes
     elif isinstance(failure, Clash) and failure.names[:1] and failure.names[0] in options.movable:
-        failure.fixes.append(Fix("Or go on without it", Edit(drop=(failure.names[0],))))
+        failure.fixes.append(Fix("Go on without it", Edit(drop=(failure.names[0],))))
     raise failure
 
 

@@ -79,7 +79,8 @@ def test_pytest_comes_with_what_the_project_lists_for_tests_and_the_plugins_it_t
 
 
 @pytest.mark.slow
-def test_an_address_in_the_readme_is_installed_after_a_yes(fixing, tmp_path):
+@pytest.mark.parametrize("also_listed", ["", "tf_scores"])
+def test_an_address_in_the_readme_is_installed_after_a_yes(fixing, tmp_path, also_listed):
     script = "from setuptools import setup\nsetup(name='tf_scores', py_modules=['tf_scores'])"
     commit(tmp_path / "hub/tf_scores.git", {"setup.py": script, "tf_scores.py": ""}, "2024-01-01")
     fixing.env = fixing.env | {
@@ -88,8 +89,10 @@ def test_an_address_in_the_readme_is_installed_after_a_yes(fixing, tmp_path):
         "GIT_CONFIG_VALUE_0": "https://git.example.test/",
     }
     address = "git+https://git.example.test/tf_scores.git"
-    write_files(fixing.path, LISTED | {"README.md": f"```\npip install {address}\n```\n"})
+    listed = {"requirements.txt": f"tensorflow==2.4.4\n{also_listed}"}
+    write_files(fixing.path, listed | {"README.md": f"```\npip install {address}\n```\n"})
 
     answer = fixing.fix("import tf_scores\n")
-    assert answer["outcome"] == "needs-you" and "README.md" in answer["findings"][0]["message"]
-    assert fixing.cures("import tf_scores\n", "--yes") == [address]
+    assert answer["outcome"] == "needs-you"
+    assert also_listed or "README.md" in answer["findings"][0]["message"]
+    assert fixing.cures("import tf_scores\n", "--yes")[-1] == address

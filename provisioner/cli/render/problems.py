@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from provisioner.cli.invocation import Invocation
-from provisioner.problems import Action, Fix, Manual, Problem
+from provisioner.problems import Action, Fix, Manual, Problem, in_offered_order
 from provisioner.system.quoting import quoted
 from provisioner.system.urls import redact
 
@@ -12,10 +12,6 @@ from provisioner.system.urls import redact
 class SpeltFix(NamedTuple):
     fix: Fix
     command: list[str]  # empty if there is none
-
-    @property
-    def needs_a_person(self) -> bool:
-        return isinstance(self.fix.action, Manual)
 
     def text(self, *, verbose: bool = False, backticks: bool = False) -> str:
         """The command comes last, for copying. In backticks it can stand in wrapped prose."""
@@ -32,8 +28,8 @@ class SpeltFix(NamedTuple):
         return redact("\n".join([f"{lead.removesuffix('.')}:", *numbered]))
 
     def to_json(self) -> dict[str, Any]:
-        command = None if self.needs_a_person else list(map(redact, self.command))
-        summary = self.text() if self.needs_a_person else redact(self.fix.summary)
+        command = None if self.fix.needs_a_person else list(map(redact, self.command))
+        summary = self.text() if self.fix.needs_a_person else redact(self.fix.summary)
         return {"summary": summary, "command": command, "cost": self.fix.cost}
 
 
@@ -52,10 +48,9 @@ def command_for(action: Action, invocation: Invocation, *, is_done: bool = False
 
 
 def spell(problem: Problem, invocation: Invocation) -> list[SpeltFix]:
-    """Those that need nothing more from the user come first."""
     is_done = problem.severity != "error"
-    spelt = [SpeltFix(f, command_for(f.action, invocation, is_done=is_done)) for f in problem.fixes]
-    return sorted(spelt, key=lambda each: each.needs_a_person)
+    fixes = in_offered_order(problem.fixes)
+    return [SpeltFix(fix, command_for(fix.action, invocation, is_done=is_done)) for fix in fixes]
 
 
 def fixes_text(fixes: Iterable[SpeltFix], *, backticks: bool = False) -> str:
