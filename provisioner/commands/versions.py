@@ -45,7 +45,9 @@ def _row(release: Release, host: Host, platform: str) -> VersionRow:
         build = release.cuda_builds[platform]
         warnings = compatibility.assess(host, platform, release, build, stack)
         problems += dict.fromkeys(warning.code for warning in warnings)
-    fails = set(problems) - _STILL_WORKS
+    # Where other releases use the GPU, one that can't doesn't suit the machine.
+    wastes_the_gpu = release.is_cpu_only and bool(host.gpus)
+    fails = wastes_the_gpu or set(problems) - _STILL_WORKS
     gpu_build = release.cuda_builds.get(platform) or next(iter(release.cuda_builds.values()), None)
     return VersionRow(
         release.minor,

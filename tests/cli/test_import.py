@@ -28,8 +28,8 @@ def test_sample_project(name, tmp_path):
     answer, expected = json.loads(result.stdout), EXPECTED[name]
     if "refused" in expected:
         assert result.returncode == 1
-        assert "1.2" in answer["error"]["message"]
-        assert "1.5" in answer["error"]["message"] + answer["error"]["fix"]
+        assert "0.12" in answer["error"]["message"]
+        assert "1.0" in answer["error"]["message"] + answer["error"]["fix"]
         return
     assert result.returncode == 0, answer
     assert answer["tensorflow"].startswith(expected["tensorflow"] + ".")

@@ -42,7 +42,7 @@ def checked(rule, clues, program="", subject=OWNERS[0], values=VALUES):
     for fix in fixes:
         assert not IN_BACKTICKS.search(fix.fix.summary + finding.message), rule.id
         assert not re.search(r"[{}]", fix.text()), rule.id
-        assert fix.command or fix.needs_a_person, rule.id
+        assert fix.command or fix.fix.needs_a_person, rule.id
         assert not any(re.fullmatch(r"[A-Z]{3,}", word) for word in fix.command), rule.id
         if fix.command[:1] == ["provision"]:
             platform = "linux-64" if isinstance(fix.fix.action, Manual) else clues.platform

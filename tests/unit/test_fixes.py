@@ -196,7 +196,7 @@ def test_every_fix_for_every_release_and_gpu_plans(run, platform):
 
 REFUSED = """
 --tf 99.1
---tf 1.4
+--tf 1.4 --source conda
 --tf 0.12 --platform win-64
 --tf 2.4.77
 --tf 1.15 --compat v1

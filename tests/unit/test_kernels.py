@@ -80,7 +80,7 @@ def test_the_catalog_knows_each_wheel_that_needs_the_patch():
 
     listed = (REPOSITORY / "provisioner/catalog/data/kernels.toml").read_text()
     for release in releases().values():
-        if release.cuda_builds["linux-64"].hopper_only_ptx:
+        if not release.is_cpu_only and release.cuda_builds["linux-64"].hopper_only_ptx:
             for patch in release.patches:
                 lines = " ".join(x for x in listed.splitlines() if f"# {patch.version} " in x)
                 assert all(f"cp{p.replace('.', '')}" in lines for p in patch.pythons), patch.version

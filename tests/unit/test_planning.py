@@ -148,7 +148,7 @@ def test_the_automatic_source(release, capability, source):
         ("2.15", card(75, driver="470.82"), "driver-too-old", "525.60.13"),
         ("2.1", card(61, driver_cuda="10.0"), "driver-too-old", "1.5 to 2.0"),
         ("2.4", Host(LINUX, avx=False), "cpu-no-avx", "--tf 1.5"),
-        ("2.21", Host(LINUX, glibc="2.17"), "system-runtime-too-old", "1.5 to 2.14"),
+        ("2.21", Host(LINUX, glibc="2.17"), "system-runtime-too-old", "1.0 to 2.14"),
     ],
 )
 def test_a_machine_that_cannot_run_it_is_told_what_it_can(release, host, code, words):
