@@ -15,7 +15,7 @@ from provisioner.failure.needs import outside_need
 from provisioner.fix.consent import Consent
 from provisioner.fix.cure import CureFinder
 from provisioner.fix.diagnosis import in_prefix
-from provisioner.fix.disturbance import moved_pins
+from provisioner.fix.disturbance import Move, moved_pins, moves
 from provisioner.fix.environment import Environment
 from provisioner.fix.oracle import Stage
 from provisioner.fix.program import Program
@@ -108,7 +108,10 @@ class AddOnCheck:
         def allows(new: LockedEnvironment) -> bool:
             is_same_python = minor_of(new.here.python) == minor_of(locked.here.python)
             moved = {getattr(pin, "name", pin) for pin in moved_pins(locked.request, new)}
-            return is_same_python and moved <= set(self.movable)
+            is_hollow = any(
+                _is_placeholder(m) for m in moves(locked, new) if m.package in self.asked
+            )
+            return is_same_python and moved <= set(self.movable) and not is_hollow
 
         with ExitStack() as stack:
             copy = home_of_copy(locked.project.root, scratch)
@@ -154,6 +157,11 @@ def refusal(problem: Problem) -> ProvisionError:
 def _is_an_add_on(package: str, environment: Environment) -> bool:
     """The user's own folder or address is left alone: it has no other version to take."""
     return environment.builds_on_tensorflow(package) and environment.has_other_versions(package)
+
+
+def _is_placeholder(move: Move) -> bool:
+    """A version 0.0.x usually only reserves the name, and imports because it is nearly empty."""
+    return (move.new or "").startswith("0.0.") and not (move.old or "").startswith("0.0.")
 
 
 def _trying(package: str, environment: Environment) -> list[str]:

@@ -3,7 +3,7 @@
 from itertools import takewhile
 from pathlib import Path
 
-from provisioner.importers.code.reading import read_code
+from provisioner.importers.code.reading import ProjectCode, read_code
 from provisioner.importers.discovery import has_lists, readmes_in
 from provisioner.importers.listing import Listing
 
@@ -14,7 +14,7 @@ def project_folder(here: Path) -> Path:
     """The nearest folder that lists its packages. The home folder is nobody's project.
 
     A repository with no list may be a collection of small projects, so a folder that has
-    TensorFlow code of its own is one.
+    TensorFlow code of its own is one. A library's examples belong to it, whatever they list.
     """
     above = list(takewhile(lambda folder: folder not in (Path.home(), folder.parent), here.parents))
     clone = next((folder for folder in (here, *above) if (folder / ".git").exists()), None)
@@ -22,8 +22,20 @@ def project_folder(here: Path) -> Path:
         above = [folder for folder in above if folder.is_relative_to(clone)]
     else:  # a ZIP that was unpacked, perhaps beside a stray requirements.txt
         above = [folder for folder in above[:_LEVELS_WITHOUT_GIT] if readmes_in(folder)]
-    if listing := next(filter(has_lists, (here, *above)), None):
-        return listing
-    if clone and clone != here and not read_code(Listing(here)).tensorflow_files:
+    if not above:
+        return here
+    code = read_code(Listing(here))
+    listing = [folder for folder in (here, *above) if has_lists(folder)]
+    libraries = [folder for folder in listing if _has_a_package_for(code, folder)]
+    if listing:
+        return (libraries or listing)[0]
+    if clone and not code.tensorflow_files:
         return clone
     return here
+
+
+def _has_a_package_for(code: ProjectCode, folder: Path) -> bool:
+    """Whether the code imports a package that lies in the folder, or in its `src`."""
+    tops = {module.partition(".")[0] for facts in code.main.values() for module in facts.imports}
+    homes = (folder, folder / "src")
+    return any((home / top / "__init__.py").is_file() for home in homes for top in tops)

@@ -31,6 +31,11 @@ def test_where_nothing_that_was_typed_works_nothing_changes(fixing):
     assert "tensorflow-extras>=3" in requirements(fixing)
 
 
+def test_a_version_that_only_reserves_the_name_is_no_cure(fixing):
+    error = fixing.json(*CREATE, "--with", "keras-reserved", status=1)["error"]
+    assert error["code"] == "add-on-fails"
+
+
 @pytest.mark.slow
 def test_one_that_a_project_only_lists_is_installed_but_not_called_ready(fixing):
     write_files(fixing.path, {"requirements.txt": "tensorflow==2.4.4\nkeras-hopeless\n"})

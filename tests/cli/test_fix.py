@@ -119,10 +119,11 @@ def test_the_projects_own_package_is_built_after_a_yes(project):
     assert project.cures("import mine\n", "--yes") == ["-e ."]
 
 
-def test_without_a_yes_the_projects_own_package_is_only_made_importable(project):
+@pytest.mark.parametrize("name", ["mine", "yaml"])  # the index has a package that holds yaml
+def test_without_a_yes_the_projects_own_package_is_only_made_importable(project, name):
     project.create()
-    write_files(project.path, {"src/mine/__init__.py": "", "setup.py": "open('ran', 'w')"})
-    assert project.cures("import mine\n") == ["importable folder ./src/mine"]
+    write_files(project.path, {f"src/{name}/__init__.py": "", "setup.py": "open('ran', 'w')"})
+    assert project.cures(f"import {name}\n") == [f"importable folder ./src/{name}"]
     assert not (project / "ran").exists()
 
 

@@ -96,6 +96,8 @@ def fix_variables(registry, isolated, tmp_path_factory):
     for series in range(1, 5):
         later = "tensorflow.later" if series > 2 else ""
         wheel("tensorflow-extras", f"{series}.0", f"import tensorflow\n{later}\n")
+    wheel("keras-reserved", "0.0.1", "")
+    wheel("keras-reserved", "1.0", "import tensorflow\ntensorflow.later\n")
     wheel("keras-hopeless", "1.0", "raise RuntimeError('no backend')\n")
     copy_real_wheels(local.index, "pytest\npytest-timeout\nflask", "x86_64-manylinux_2_17")
     local.reindex()

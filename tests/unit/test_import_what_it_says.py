@@ -68,11 +68,16 @@ def test_a_damaged_pickle_tells_nothing_false(tmp_path):
             assert {each.writer for each in recorded_in(file)} <= {"scikit-learn 1.2"}
 
 
+LIBRARY = {".git/HEAD": "", "setup.py": "", "mine/__init__.py": ""}
+
+
 @pytest.mark.parametrize(
     ("files", "root"),
     [
         ({".git/HEAD": "", "setup.py": "", "a/b/x.py": NEUTRAL}, "."),
         ({".git/HEAD": "", "setup.py": "", "a/requirements.txt": "", "a/b/x.py": ""}, "a"),
+        (LIBRARY | {"a/b/requirements.txt": "", "a/b/x.py": "import mine"}, "."),
+        (LIBRARY | {"a/b/requirements.txt": "", "a/b/x.py": "import other"}, "a/b"),
         ({".git/HEAD": "", "a/b/x.py": NEUTRAL}, "a/b"),
         ({".git/HEAD": "", "a/b/x.py": "import lib"}, "."),
         ({"README.md": "", "requirements.txt": "", "a/b/x.py": ""}, "."),

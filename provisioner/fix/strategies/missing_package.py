@@ -64,7 +64,10 @@ def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
     """A module that no installed package would hold."""
     failure, environment, top = diagnosis.failure, diagnosis.environment, module.partition(".")[0]
     providers, offered = distributions_of(module), offered_for(module, environment.offered)
-    if not providers and is_in_project(top, environment):
+    # A library's clone must run its own code, and not the version that the index has.
+    above = package_above(top, failure, environment)
+    is_a_library = bool(above and (above / "__init__.py").is_file())
+    if is_a_library or (not providers and is_in_project(top, environment)):
         yield from _for_own_package(module, failure, environment)
     elif offered and offered.url:
         question = f"{offered.file.name} installs {top} from {offered.url}. Install that? "
