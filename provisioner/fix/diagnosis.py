@@ -43,6 +43,7 @@ _OF_A_FILES_FORMAT = re.compile(
     r"|Expecting value|not in index|KeyError|convert string",
     re.I,
 )
+_OF_A_SIGNATURE = re.compile(r"TypeError: [\w.]+\(\) (missing|takes|got) ")
 _OF_VERSIONS = re.compile(r"version|deprecat|removed|no longer|incompatib", re.I)
 
 
@@ -181,8 +182,9 @@ class Diagnosis:
         if self.own_syntax:
             return False
         environment, owners = self.environment, self.environment.owners(self.failure)
-        direct = [*owners, *self._named_in(self.failure.message[:1000]), *self._of_values]
-        if not any(map(is_package, owners)):
+        direct = [*owners, *self._named_in(self.failure.message[:1000])]
+        direct += self._refusing_arguments or self._of_values
+        if not (self._refusing_arguments or any(map(is_package, owners))):
             direct += self._of_origins
         is_loaded = not self.failure.loaded or "tensorflow" in self.failure.loaded
         builds_on_it = is_loaded and any(
@@ -193,6 +195,19 @@ class Diagnosis:
             or (is_loaded and self._is_in_code_for_tensorflow)
             or any(map(environment.is_tensorflows, direct))
         )
+
+    @cached_property
+    def _refusing_arguments(self) -> list[str]:
+        """The owners of what the user's statement calls, if a call doesn't fit its signature.
+
+        No value has a part in that. It is empty if one of them is an object's method or the user's
+        own, since either may be inherited from Keras.
+        """
+        is_in_own_line = any(frame.is_own for frame in self.failure.frames[-1:])
+        if not (is_in_own_line and _OF_A_SIGNATURE.match(self.failure.headline)):
+            return []
+        owners = [owner_of_name(call.path, self.environment) for call in self.statements[0].calls]
+        return owners if {"", USER}.isdisjoint(owners) else []
 
     @property
     def _is_in_code_for_tensorflow(self) -> bool:

@@ -49,6 +49,13 @@ def test_no_package_is_tried_for_a_file_that_python_cannot_read(unchanging):
     assert not [each for each in answer["tries"] if "plots" in each["change"]]
 
 
+def test_the_values_in_a_call_that_fits_no_signature_do_not_involve_tensorflow(unchanging):
+    code = "import tensorflow as tf, plots\nname = tf.__version__\nplots.style(name, 2)\n"
+    answer = unchanging.fix(code, "--yes")
+    assert answer["outcome"] == "own-error"
+    assert {each["change"].partition("<")[0] for each in answer["tries"]} == {"plots"}
+
+
 def test_no_other_tensorflow_is_tried_for_an_error_that_does_not_involve_it(unchanging):
     answer = unchanging.fix("import tensorflow, plots\nplots.size()[7]\n", "--yes")
     assert answer["outcome"] == "own-error"
