@@ -6,6 +6,7 @@ from functools import partial
 from typing import Protocol
 
 from provisioner.environment.locked import LockedEnvironment
+from provisioner.problems import Problem, Retry
 from provisioner.project import saving
 from provisioner.project.project import Project
 from provisioner.reporting import Reporter
@@ -48,7 +49,7 @@ def install_proven(
             if problem and problem.details.package not in movable:
                 raise refusal(problem)
             if problem:
-                reporter.warn(problem._replace(fixes=problem.fixes[1:]))
+                reporter.warn(_without_retries(problem))
                 failing.append(problem.details.package)
                 check.asked = set(check.asked) - {*failing}
             steps += stage.steps
@@ -57,3 +58,10 @@ def install_proven(
         reason = f"an add-on failed: {reason_to_store(step.failure)}"
         saving.note_reason(Project(locked.project.root), locked.name, step.change.edit, reason)
     return replace(result, add_ons=check.checked, failing=failing)
+
+
+def _without_retries(problem: Problem) -> Problem:
+    """The command has gone through, so there is nothing to run again."""
+    return problem._replace(
+        fixes=tuple(f for f in problem.fixes if not isinstance(f.action, Retry))
+    )

@@ -134,6 +134,7 @@ class AddOnCheck:
             f"{failure.headline}"
         )
         fixes = (
+            *_full_build(failure, locked),
             Fix(
                 "Lock it all the same, for `fix` to find another release", Retry(("--no-install",))
             ),
@@ -157,6 +158,16 @@ def refusal(problem: Problem) -> ProvisionError:
 def _is_an_add_on(package: str, environment: Environment) -> bool:
     """The user's own folder or address is left alone: it has no other version to take."""
     return environment.builds_on_tensorflow(package) and environment.has_other_versions(package)
+
+
+def _full_build(failure: Failure, locked: LockedEnvironment) -> list[Fix]:
+    """The build for the CPU alone lacks symbols that, for one, tensorflow-text 2.19 links to."""
+    here = locked.here
+    has_another = here.source == "none" and here.platform in locked.release.cuda_builds
+    if not (has_another and "undefined symbol" in failure.message):
+        return []
+    summary = "Try TensorFlow's full build, which has more symbols and also runs on the CPU"
+    return [Fix(summary, Edit(add={"sources": {here.platform: ""}}))]
 
 
 def _is_placeholder(move: Move) -> bool:

@@ -36,6 +36,11 @@ def test_a_version_that_only_reserves_the_name_is_no_cure(fixing):
     assert error["code"] == "add-on-fails"
 
 
+def test_one_that_cannot_link_to_the_cpu_build_is_offered_the_full_one(fixing):
+    fixing.follow(fixing.json(*CREATE, "--with", "tensorflow-words", status=1)["error"])
+    assert fixing.evaluate("import tensorflow_words; print('works')") == "works"
+
+
 @pytest.mark.slow
 def test_one_that_a_project_only_lists_is_installed_but_not_called_ready(fixing):
     write_files(fixing.path, {"requirements.txt": "tensorflow==2.4.4\nkeras-hopeless\n"})

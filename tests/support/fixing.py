@@ -55,6 +55,11 @@ def fit(rate=0, **others):
     if "colours" in others:
         warnings.warn("`colours` has no effect without `hue`")
 """
+NEEDS_THE_FULL_BUILD = """
+import importlib.metadata, tensorflow
+if "tensorflow-cpu" in [each.metadata["Name"] for each in importlib.metadata.distributions()]:
+    raise OSError("_words.so: undefined symbol: _ZN6tflite4shim")
+"""
 LEARNS = "import tensorflow as tf\nassert tf.__version__ != '2.4.4'\n"
 
 
@@ -96,6 +101,7 @@ def fix_variables(registry, isolated, tmp_path_factory):
     for series in range(1, 5):
         later = "tensorflow.later" if series > 2 else ""
         wheel("tensorflow-extras", f"{series}.0", f"import tensorflow\n{later}\n")
+    wheel("tensorflow-words", "1.0", NEEDS_THE_FULL_BUILD)
     wheel("keras-reserved", "0.0.1", "")
     wheel("keras-reserved", "1.0", "import tensorflow\ntensorflow.later\n")
     wheel("keras-hopeless", "1.0", "raise RuntimeError('no backend')\n")

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 _BURST = 0.05  # seconds of an idle link that may be caught up on
 
@@ -22,6 +23,12 @@ class Link:
             start = max(self._free_at, time.monotonic() - _BURST)
             self._free_at = end = start + size / self._bytes_per_second
         time.sleep(max(end - time.monotonic(), 0))
+
+
+@cache
+def _address_of(host: str) -> str:
+    """A resolver may drop some of the fifty questions that uv's connections would put at once."""
+    return socket.gethostbyname(host)
 
 
 def _forward(source: socket.socket, target: socket.socket, link: Link | None = None) -> None:
@@ -44,7 +51,7 @@ def slow_link(link: Link) -> Iterator[dict[str, str]]:
             host, _, port = line.split()[1].decode().rpartition(":")
             while self.rfile.readline().strip():
                 pass
-            with socket.create_connection((host, int(port))) as server:
+            with socket.create_connection((_address_of(host), int(port))) as server:
                 self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
                 threading.Thread(target=_forward, args=(self.request, server), daemon=True).start()
                 _forward(server, self.request, link)

@@ -23,7 +23,7 @@ def add_ons(file: Path, chosen: list[str]) -> Iterator[Result]:
 def _tried(project: Path, minor: str, package: str, program: str) -> Result:
     for lock in project.glob("*.conda-lock.yml"):  # or its versions would be preferred
         lock.unlink()
-    options = ("--tf", minor, "--with", package, "--source", "none", "--force")
+    options = ("--tf", minor, "--with", package, "--no-cuda", "--force")
     created = provision(project, "create", *options)
     if "error" in created:
         is_explained = package in created["error"]["message"]
