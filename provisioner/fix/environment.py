@@ -114,6 +114,11 @@ class Environment:
         is_its_keras = owner in ("keras", "keras-nightly") and owner in self._needs[TENSORFLOW]
         return is_its_keras or owner in (TENSORFLOW, "tensorflow-estimator", "tf-keras")
 
+    @property
+    def has_keras_3(self) -> bool:
+        """Whose versions, unlike Keras 2's, aren't tied to TensorFlow's."""
+        return "keras" in self.installed and self.installed["keras"].version.startswith("3.")
+
     @cached_property
     def _requirements(self) -> dict[str, list[Requirement]]:
         return {n: requirements_of(each, self.python_version) for n, each in self.installed.items()}

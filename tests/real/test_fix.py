@@ -39,6 +39,15 @@ def test_an_error_inside_a_keras_layer_is_cured(tmp_path, real_variables):
 
 
 @pytest.mark.slow
+def test_an_add_on_gets_the_keras_3_that_still_has_its_names(tmp_path, real_variables):
+    project = Folder(tmp_path, real_variables)
+    created = project.json("create", "--tf=2.19", "--no-cuda", "--with=keras-cv")
+    shutil.rmtree(project / ".provision")
+    assert created["add_ons"] == ["keras-cv"]
+    assert '"keras<3.16"' in (project / "provision.toml").read_text()
+
+
+@pytest.mark.slow
 def test_a_request_that_dies_is_cured(tmp_path, real_variables):
     project = Folder(tmp_path, real_variables)
     (project / "main.py").write_text(SERVED)

@@ -137,6 +137,7 @@ class PackageSearch:
 
     def _is_at_fault(self, package: str, probe: NameProbe) -> bool:
         """The probe must fail here as the program did, in a package that has other versions."""
-        if not self._environment.has_other_versions(package):
+        is_keras_3 = package == "keras" and self._environment.has_keras_3
+        if not (is_keras_3 or self._environment.has_other_versions(package)):
             return False
         return not self._probes.baseline(probe).score or (probe.kind == "call" and not probe.path)

@@ -58,6 +58,8 @@ def _for_name(name: MissingName, diagnosis: Diagnosis) -> Iterator[Change]:
         if not is_pinned and user != name.owner:
             yield from _of_its_user(user, diagnosis, NEWER_FIRST)
         yield from search.of_package_elsewhere(name.owner, name.probe)
+    elif name.owner == "keras" and environment.has_keras_3 and not diagnosis.meant:
+        yield from search.of_package("keras", name.probe)
 
 
 def _of_its_user(package: str, diagnosis: Diagnosis, sides: Sides) -> Iterator[Change]:
