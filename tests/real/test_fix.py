@@ -15,7 +15,7 @@ SETS = {
     name: tomllib.loads((DATA / f"{name}.toml").read_text("utf-8"))
     for name in ("fixable", "unforeseen")
 }
-OLD_NAME = "numpy.int(1)"
+OLD_NAME = "getattr(numpy, 'int')(1)"  # which reading the code doesn't reveal
 SERVED = """\
 import flask
 from PIL import Image
