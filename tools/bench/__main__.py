@@ -68,7 +68,8 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "link": over_a_slow_link,
     "lock": lock,
     "scale": scale,
-    "fix": fixing,
+    "fix": lambda root: fixing(root, "unforeseen", 30),
+    "own-error": lambda root: fixing(root, "own-errors", 45),
 }
 
 print("| | provision | Beside | Ratio | Target |\n|---|---|---|---|---|")

@@ -4,7 +4,6 @@ import json
 import os
 import statistics
 import sys
-import tempfile
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,36 +13,24 @@ from tools.bench.table import row
 from tools.projects.command import Result
 from tools.projects.fixing import programs
 
-_SETS = ("unforeseen", "fixable", "own-errors")
-_TARGETS = (("a cure", "runs", 30), ("`own-error`", "own-error", 45))  # seconds
+
+def fixing(root: Path, cases: str, target: float) -> None:
+    """`cases` names a set in tests/data, and `target` is in seconds."""
+    os.environ |= {"PROVISION_CACHE_DIR": str(root), "PROVISION_COMPILE_BYTECODE": "1"}
+    results = list(_twice_each(REPOSITORY / f"tests/data/{cases}.toml"))
+    first, timed = results[::2], results[1::2]
+    label = f"`fix` on {cases}, {sum(each['runs'] for each in timed)} of {len(timed)} right, "
+    label += f"with {_median(timed, 'program-runs')} runs and {_median(first, 'megabytes')} MB "
+    label += f"fetched the first time, {_median(timed, 'megabytes')} MB now"
+    row(label, _median(timed, "seconds-beyond"), target)
 
 
-def fixing(root: Path) -> None:
-    os.environ["PROVISION_COMPILE_BYTECODE"] = "1"
-    results = [result for name in _SETS for result in _twice_each(name, root)]
-    for what, outcome, target in _TARGETS:
-        ended_so = [each for each in results if each.get("outcome") == outcome]
-        first = [each for each in ended_so if each["round"] == "cold"]
-        timed = [each for each in ended_so if each["round"] == "warm"]
-        label = f"`fix` to {what}, median of {len(timed)}, with {_median(timed, 'program-runs')}"
-        label += f" runs and {_median(first, 'megabytes')} MB fetched the first time, "
-        label += f"{_median(timed, 'megabytes')} MB now"
-        row(label, _median(timed, "seconds-beyond"), target)
-
-
-def _twice_each(name: str, root: Path) -> Iterator[Result]:
-    """Runs each case of a set to fill the cache, and again to be timed.
-
-    Each result also goes to standard error. One cache for all the sets would take 25 GB.
-    """
-    file = REPOSITORY / f"tests/data/{name}.toml"
-    with tempfile.TemporaryDirectory(dir=root) as cache:
-        os.environ["PROVISION_CACHE_DIR"] = cache
-        for case in tomllib.loads(file.read_text("utf-8")):
-            for label, result in zip(("cold", "warm"), programs(file, [case, case]), strict=True):
-                result["round"] = label
-                print(json.dumps(result), file=sys.stderr, flush=True)
-                yield result
+def _twice_each(file: Path) -> Iterator[Result]:
+    """Runs each case to fill the cache, and again to be timed. Each goes to standard error too."""
+    for case in tomllib.loads(file.read_text("utf-8")):
+        for label, result in zip(("cold", "warm"), programs(file, [case, case]), strict=True):
+            print(json.dumps({"round": label} | result), file=sys.stderr, flush=True)
+            yield result
 
 
 def _median(results: list[Result], key: str) -> float:
