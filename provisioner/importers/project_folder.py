@@ -37,5 +37,6 @@ def project_folder(here: Path) -> Path:
 def _has_a_package_for(code: ProjectCode, folder: Path) -> bool:
     """Whether the code imports a package that lies in the folder, or in its `src`."""
     tops = {module.partition(".")[0] for facts in code.main.values() for module in facts.imports}
+    tops -= code.tree.modules.keys()  # its own come first
     homes = (folder, folder / "src")
     return any((home / top / "__init__.py").is_file() for home in homes for top in tops)

@@ -78,6 +78,7 @@ LIBRARY = {".git/HEAD": "", "setup.py": "", "mine/__init__.py": ""}
         ({".git/HEAD": "", "setup.py": "", "a/requirements.txt": "", "a/b/x.py": ""}, "a"),
         (LIBRARY | {"a/b/requirements.txt": "", "a/b/x.py": "import mine"}, "."),
         (LIBRARY | {"a/b/requirements.txt": "", "a/b/x.py": "import other"}, "a/b"),
+        (LIBRARY | {"a/b/setup.py": "", "a/b/x.py": "import mine", "a/b/mine.py": ""}, "a/b"),
         ({".git/HEAD": "", "a/b/x.py": NEUTRAL}, "a/b"),
         ({".git/HEAD": "", "a/b/x.py": "import lib"}, "."),
         ({"README.md": "", "requirements.txt": "", "a/b/x.py": ""}, "."),
