@@ -6,6 +6,7 @@ wheel, so read a stranger's setup.py first.
 
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ def _start_isolated(
     return start([*_ISOLATED, *WITHOUT_RIGHTS, *command], kept, *others, **options)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.platform == "linux":
     assert os.geteuid() == 0, "only root can take rights away"
     watch.start = _start_isolated  # type: ignore[attr-defined]
     main()
