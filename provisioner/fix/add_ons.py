@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +56,10 @@ class AddOnCheck:
         self._program = Program(command, self.scratch, self.reporter, None)
         self._lines: list[tuple[str, str]] = []  # the script's, each with its package
         self._searched: list[Failure] = []
+
+    def close(self) -> None:
+        """Windows can't remove the scratch folder while a file in it is open."""
+        self._program.input.close()
 
     @property
     def checked(self) -> list[str]:
@@ -147,8 +151,11 @@ class AddOnCheck:
 def add_on_check(
     asked: Collection[str], movable: Collection[str], host: Host, reporter: Reporter
 ) -> Iterator[AddOnCheck]:
-    with scratch_folder() as scratch:
-        yield AddOnCheck(asked, movable, host, reporter, scratch)
+    with (
+        scratch_folder() as scratch,
+        closing(AddOnCheck(asked, movable, host, reporter, scratch)) as check,
+    ):
+        yield check
 
 
 def refusal(problem: Problem) -> ProvisionError:
