@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from provisioner.problems import Details, Fix, Problem
+from provisioner.problems import Details, Fix, InWsl, Problem, Retry
 from provisioner.system.urls import redact
 
 
@@ -41,6 +41,17 @@ class PackageError(ProvisionError):
     @property
     def problem(self) -> Problem:
         return super().problem._replace(details=Details(package=self.package))
+
+
+class MovingToWsl(Exception):
+    """The user has taken a fix that goes on in WSL2, so its command takes this one's place.
+
+    If that is another command, such as `sync`, `then` goes on with the one that was typed.
+    """
+
+    def __init__(self, action: InWsl, then: Retry | None = None) -> None:
+        super().__init__(action)
+        self.action, self.then = action, then or Retry()
 
 
 @contextmanager

@@ -23,6 +23,12 @@ class Edit(NamedTuple):
     retry: Retry = Retry()  # what else the command needs, such as --cuda-dir
 
 
+class InWsl(NamedTuple):
+    """The same command with --wsl, and with this change to the request."""
+
+    edit: Edit = Edit()
+
+
 class Sync(NamedTuple):
     """Make one of our environments match its lock."""
 
@@ -52,13 +58,13 @@ class Shell(NamedTuple):
 
 
 class Manual(NamedTuple):
-    """What only a person can do. `then` follows the steps, perhaps on another system."""
+    """What only a person can do. `then` follows the steps."""
 
     steps: tuple[str, ...] = ()
     then: Edit | Retry | Sync | Repair | Command | None = None
 
 
-Action = Edit | Retry | Sync | Repair | Command | Shell | Manual
+Action = Edit | InWsl | Retry | Sync | Repair | Command | Shell | Manual
 
 
 class Fix(NamedTuple):

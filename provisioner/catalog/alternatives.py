@@ -2,8 +2,6 @@
 
 from provisioner.catalog.data import load
 
-WSL_STEPS: tuple[str, ...] = tuple(load("alternatives")["wsl"]["steps"])
-
 
 def description(kind: str, **values: str) -> tuple[str, str, str]:
     """What it is, its cost and how it was tested. alternatives.toml has the kinds."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from provisioner.catalog.data import load
 
+OLDEST_IN_WSL: int = load("gpus")["oldest-in-wsl"]
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -29,13 +31,21 @@ def architecture_of(capability: int) -> Architecture:
     return [entry for entry in architectures() if entry.capability <= capability][-1]
 
 
-def capability_of_card(words: list[str]) -> int | None:
-    """`words` are a name's runs of lower-case letters and of digits."""
-    name = " ".join(word for word in words if word not in load("cards")["brands"])
-    for capability, patterns in load("cards")["capabilities"].items():
-        if any(re.match(rf"{pattern}\b", name) for pattern in patterns):
-            return int(capability)
-    return None
+def capability_of_card(name: str) -> int | None:
+    """None for a card that the catalog doesn't know."""
+    rows = load("cards")["capabilities"].items()
+    return next((int(number) for number, patterns in rows if _is_one_of(name, patterns)), None)
+
+
+def is_data_centre_card(name: str) -> bool:
+    return _is_one_of(name, load("cards")["data-centre"])
+
+
+def _is_one_of(name: str, patterns: list[str]) -> bool:
+    """cards.toml says how a name is matched."""
+    words = re.findall(r"[a-z]+|[0-9]+", name.lower())
+    plain = " ".join(word for word in words if word not in load("cards")["brands"])
+    return any(re.match(rf"{pattern}\b", plain) for pattern in patterns)
 
 
 def last_driver(capabilities: Iterable[int]) -> str:

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from provisioner.catalog.data import load
 
+# WSL2 gives the second inside the first, with the same GPUs.
+WINDOWS, LINUX = "win-64", "linux-64"
+
 
 class Platform(NamedTuple):
     """platforms.toml explains the fields."""
@@ -20,7 +23,6 @@ class Platform(NamedTuple):
     library: str
     program: str
     toolkits: tuple[str, ...] = ()
-    linux_inside: str = ""
 
     @property
     def has_glibc(self) -> bool:

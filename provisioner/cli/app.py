@@ -1,9 +1,10 @@
 """The commands' registry, and parsing the command line."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -53,11 +54,27 @@ def call(called: str, arguments: list[str]) -> int:
     completing = "_PROVISION_COMPLETE" in os.environ
     app = build_app(COMMANDS if completing else COMMANDS.keys() & {called})
     try:
-        status = app(arguments, "provision", standalone_mode=False, windows_expand_args=False)
+        with _as_usage_errors():
+            status = app(arguments, "provision", standalone_mode=False, windows_expand_args=False)
     except typer.Abort:
         return 130
+    return status if isinstance(status, int) else 0
+
+
+def check_usage(verb: str, arguments: list[str]) -> None:
+    """Refuse a command line that the parser would refuse. Nothing is run."""
+    group: Any = typer.main.get_command(build_app([verb]))
+    words = [word for word in arguments if word != "--verbose"]
+    words.remove(verb)
+    with _as_usage_errors():
+        group.commands[verb].make_context(f"provision {verb}", words)
+
+
+@contextmanager
+def _as_usage_errors() -> Iterator[None]:
+    try:
+        yield
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "provision"
         raise UsageError("usage", error.format_message(), f"See: {command} --help") from error
-    return status if isinstance(status, int) else 0

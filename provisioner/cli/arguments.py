@@ -19,6 +19,7 @@ from provisioner.project.requirements import CondaSpec, Requirement, require_pla
 from provisioner.project.root import find_root
 from provisioner.system.paths import dotted_path
 from provisioner.system.prefix import this_platform
+from provisioner.system.wsl import in_our_distribution
 
 if TYPE_CHECKING:
     from provisioner.system.host import Host
@@ -77,6 +78,9 @@ NoCudaFlag = Annotated[
         "--no-cuda",
         group=GPUS,
     ),
+]
+WslFlag = Annotated[
+    bool, option("On Windows, put the environment in WSL2, for TensorFlow after 2.10.", "--wsl")
 ]
 CompatOption = Annotated[
     str, option("Run older code on this release: v1 or keras2.", "KIND", group=GPUS)
@@ -178,7 +182,12 @@ def _by_platform(typed: Words) -> dict[str, str]:
     return chosen
 
 
-def local(prefix: Path | None, cuda_dirs: list[Path] | None, cuda: bool | None = None) -> Local:
+def local(
+    prefix: Path | None,
+    cuda_dirs: list[Path] | None,
+    cuda: bool | None = None,
+    wsl: bool | None = None,
+) -> Local:
     if cuda_dirs and cuda is False:
         raise exclusive(
             "--cuda-dir names libraries that --no-cuda leaves out.", "--no-cuda", "--cuda-dir"
@@ -187,7 +196,8 @@ def local(prefix: Path | None, cuda_dirs: list[Path] | None, cuda: bool | None =
     def absolute(path: Path) -> str:
         return os.path.abspath(path.expanduser())
 
-    return Local(absolute(prefix) if prefix else "", tuple(map(absolute, cuda_dirs or ())), cuda)
+    folders = tuple(map(absolute, cuda_dirs or ()))
+    return Local(absolute(prefix) if prefix else "", folders, cuda, wsl)
 
 
 def plain(typed: Words, kind: str) -> tuple[str, ...]:
@@ -228,13 +238,13 @@ def _from_root(path: str, root: Path) -> str:
         raise wrong(f"{path} is on another drive.", "Move it beside the project.") from error
 
 
-def host(gpu: str, driver: str) -> "Host":
-    """This machine, or the one that --gpu and --driver describe."""
+def host(gpu: str, driver: str, *, wsl: bool = False) -> "Host":
+    """This machine, or the one that --gpu and --driver describe; with --wsl, as WSL2 sees it."""
     from provisioner.planning.gpu_spec import parse_card_spec
+    from provisioner.planning.wsl import seen_from_wsl
     from provisioner.system.host import Host, detect_host
 
     driver = matching("--driver", driver, r"\d{3}(\.\d+){0,2}", "a driver number such as 470.82")
-    if not (gpu.strip() or driver):
-        return detect_host()
     gpus = (parse_card_spec(gpu),) if gpu.strip() else ()
-    return Host(this_platform(), gpus, driver, elsewhere=True)
+    found = Host(this_platform(), gpus, driver, elsewhere=True) if gpus or driver else detect_host()
+    return seen_from_wsl(found) if wsl or in_our_distribution() else found

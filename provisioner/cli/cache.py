@@ -32,7 +32,7 @@ def prune(as_json: JsonFlag = False) -> None:
     freed, packages = prune_cache(Project.find(), reporter)
     text = f"Removed {plural(packages, 'package')} that no environment uses"
     text += f", which freed {size_text(freed)}" if freed else ""
-    emit(as_json, {"path": cache_dir(), "freed_bytes": freed, "packages": packages}, text)
+    _emit_with_wsl("prune", as_json, {"freed_bytes": freed, "packages": packages}, text)
 
 
 @cache.command("clean")
@@ -42,4 +42,16 @@ def clean(as_json: JsonFlag = False) -> None:
 
     freed = clean_cache(reporter)
     text = f"Emptied {cache_dir()}" + (f", which freed {size_text(freed)}" if freed else "")
-    emit(as_json, {"path": cache_dir(), "freed_bytes": freed}, text)
+    _emit_with_wsl("clean", as_json, {"freed_bytes": freed}, text)
+
+
+def _emit_with_wsl(verb: str, as_json: bool, data: dict[str, object], text: str) -> None:
+    """On Windows, the same is done to the cache in WSL2, if there is one."""
+    from provisioner.wsl.forwarding import ask
+
+    data = {"path": cache_dir(), **data}
+    if answer := ask(["cache", verb], reporter):
+        data["wsl"] = {key: answer[key] for key in data}
+        freed = size_text(answer["freed_bytes"]) if answer["freed_bytes"] else "nothing"
+        text += f"\nIn WSL2 it freed {freed}, inside a disk whose file doesn't shrink"
+    emit(as_json, data, text)

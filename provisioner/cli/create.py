@@ -18,9 +18,11 @@ from provisioner.cli.render.models import loading_lines
 from provisioner.cli.render.output import emit, reporter, shown, styled
 from provisioner.commands import create as command
 from provisioner.cuda.check import Checked
+from provisioner.planning.wsl import linux_for_windows
 from provisioner.problems import Command
 from provisioner.project.project import Project
 from provisioner.system.prefix import this_platform
+from provisioner.system.wsl import in_our_distribution
 from provisioner.workflow.result import EnvironmentResult
 
 
@@ -35,6 +37,7 @@ def create(
         Words, option("Also install this from PyPI; repeatable.", "--with", "REQ")
     ] = None,
     source: arguments.SourceOption = None,
+    wsl: arguments.WslFlag = False,
     name: Annotated[str, option("Default: tf-MAJOR.MINOR.", "--name", "-n", "NAME")] = "",
     platform: arguments.PlatformOption = None,
     with_conda: Annotated[
@@ -73,6 +76,8 @@ def create(
     as_json: JsonFlag = False,
 ) -> None:
     typed = arguments.request_in(context)  # --tf, --python and the others that fill a field
+    if wsl:
+        typed = linux_for_windows(typed)
     if cuda_dir:
         typed = replace(typed, sources=dict.fromkeys(platforms(), "system") | typed.sources)
     if cuda_dir and typed.sources.get(this_platform(), "system") != "system":
@@ -83,11 +88,12 @@ def create(
         raise arguments.exclusive(
             "--without needs --from, whose packages it leaves out.", "--without"
         )
-    name, local = name.strip(), arguments.local(prefix, cuda_dir, False if no_cuda else None)
+    name, is_in_wsl = name.strip(), wsl or in_our_distribution()
+    local = arguments.local(prefix, cuda_dir, False if no_cuda else None, is_in_wsl)
     options = command.CreateOptions(
         typed, name, from_path, left_out, local, no_install=no_install, force=force, importing=True
     )
-    host = arguments.host(gpu, driver)
+    host = arguments.host(gpu, driver, wsl=wsl)
     if dry_run:
         stored, _, plan = command.prepare(options, Project.find(), host, reporter)
         name = stored.name
@@ -122,7 +128,8 @@ def _created_text(result: EnvironmentResult) -> str:
     if result.lock_written:
         lines.append(f"Commit provision.toml and {project.lock_path(name).name} to share it.")
     targets = result.plan.targets if result.plan else {}
-    where = "" if this_platform() in targets else f", on {' or '.join(targets)}"
+    is_for_here = this_platform() in targets or Project(project.root).local(name).wsl
+    where = "" if is_for_here else f", on {' or '.join(targets)}"
     step = Command("shell" if result.prefix else "sync", name=name)
     if result.program:
         path = Path(_relative(result.program)).as_posix()

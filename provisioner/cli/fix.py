@@ -44,6 +44,7 @@ def fix(
         Words, option("Use this whatever other packages ask for.", "REQ", group=_REQUEST)
     ] = None,
     without: Annotated[Words, option("Leave this package out.", "NAME", group=_REQUEST)] = None,
+    wsl: arguments.WslFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     if tries < 0 or not (timeout is None or timeout > 0):
@@ -52,7 +53,7 @@ def fix(
     typed = arguments.request_in(context, root)
     left_out = tuple(map(canonical, arguments.plain(without, "package name")))
     options = command.FixOptions(
-        root, name, from_path, typed, left_out, yes, tries, timeout, output_aside=as_json
+        root, name, from_path, typed, left_out, yes, tries, timeout, output_aside=as_json, wsl=wsl
     )
     result = command.fix(words, options, arguments.host("", ""), reporter)
     reporter.is_about(Subject(name=result.name))

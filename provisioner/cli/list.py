@@ -34,7 +34,7 @@ def list_(
 
 
 def _list_all(as_json: bool) -> None:
-    found = list_all()
+    found = list_all(reporter)
     rows = [["Name", "TensorFlow", "Python", "Size", "Unshared", "Folder"]]
     for entry in found:
         sizes = map(size_text, (entry.size_bytes, entry.own_bytes))

@@ -10,11 +10,13 @@ from typing import NoReturn
 
 from provisioner.cli.invocation import Invocation
 from provisioner.cli.render.output import emit_error, reporter
+from provisioner.cli.render.problems import command_for
 from provisioner.cli.shortcut import without_parser
-from provisioner.errors import ProvisionError
+from provisioner.errors import MovingToWsl, ProvisionError
 from provisioner.problems import Command, Fix, Retry
 from provisioner.system.streams import forgive_closed_streams
 from provisioner.system.urls import redact
+from provisioner.system.wsl import in_our_distribution
 
 
 class _Terminated(BaseException):
@@ -44,24 +46,52 @@ def main() -> NoReturn:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    reporter.invocation = Invocation.of(arguments)
-    called, ours, program, _ = reporter.invocation
-    reporter.verbose = "--verbose" in ours
-    passed = [word for word in ours if word != "--verbose"] + list(program)
+    reporter.invocation = typed = Invocation.of(arguments)
+    reporter.verbose = "--verbose" in typed.words
     try:
-        if (status := without_parser(passed)) is not None:
-            return status
-        from provisioner.cli.app import call
+        if in_our_distribution():
+            from provisioner.wsl.linux_side import enter
 
-        return call(called, passed)
+            enter()
+        try:
+            return _carry_out(typed)
+        except MovingToWsl as moving:
+            return _go_on_in_wsl(typed, moving)
     except Exception as error:
         if reporter.verbose:
             import traceback
 
             reporter.say(redact(traceback.format_exc()))
         failure = _as_failure(error)
-        emit_error("--json" in ours, failure.problem)
+        emit_error("--json" in typed.words, failure.problem)
         return failure.exit_status
+
+
+def _carry_out(typed: Invocation) -> int:
+    reporter.invocation = typed
+    if sys.platform == "win32":
+        from provisioner.cli.routing import is_for_wsl, send_to_wsl
+
+        if is_for_wsl(typed):
+            return send_to_wsl(typed)
+    passed = [word for word in typed.words if word != "--verbose"] + list(typed.program)
+    if (status := without_parser(passed)) is not None:
+        return status
+    from provisioner.cli.app import call
+
+    return call(typed.verb, passed)
+
+
+def _go_on_in_wsl(typed: Invocation, moving: MovingToWsl) -> int:
+    """Run the command of the fix that the user took. For `fix`, that may be only a first step."""
+    from provisioner.cli.routing import send_to_wsl
+
+    first = Invocation.of(command_for(moving.action, reporter.invocation)[1:])
+    if first.verb == typed.verb:
+        return _carry_out(first)
+    first = first._replace(words=tuple(word for word in first.words if word != "--json"))
+    then = Invocation.of(command_for(moving.then, typed)[1:])
+    return send_to_wsl(first, output_aside=True) or _carry_out(then)
 
 
 def _as_failure(error: Exception) -> ProvisionError:

@@ -10,6 +10,7 @@ from provisioner.cli.arguments import NameOption, NoSyncFlag, Words, option
 from provisioner.cli.render.output import reporter
 from provisioner.commands.run import installed_environment
 from provisioner.launch.program import is_script, run_program
+from provisioner.problems import Fix, Sync
 from provisioner.system.cache import cached_project
 from provisioner.system.prefix import python_in
 
@@ -30,6 +31,7 @@ def run(
         Words, option("auto, pip, conda, or none for the CPU.", "--source", "SOURCE", group=_ALONE)
     ] = None,
     python: Annotated[str, option("Default: the newest that works.", "VERSION", group=_ALONE)] = "",
+    wsl: Annotated[bool, option("On Windows, make it in WSL2.", "--wsl", group=_ALONE)] = False,
 ) -> None:
     header = None
     if is_script(command[0]):
@@ -37,6 +39,9 @@ def run(
 
         header = header_of(Path(command[0]).absolute())
     if not (header or tf or with_ or source or python):
+        if wsl:
+            move = Fix("Move the project's environment there first", Sync(("--wsl",), name))
+            raise arguments.wrong("`run` takes --wsl only with --tf.", move)
         environment = installed_environment(name, reporter, syncing=not no_sync)
         raise typer.Exit(run_program(environment, command, reporter))
 

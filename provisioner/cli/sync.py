@@ -25,6 +25,8 @@ def sync(
     ] = False,
     no_cuda: arguments.NoCudaFlag = False,
     cuda: Annotated[bool, option("Install NVIDIA's libraries again.", "--cuda")] = False,
+    wsl: arguments.WslFlag = False,
+    no_wsl: Annotated[bool, option("Bring it back from WSL2 to Windows.", "--no-wsl")] = False,
     prefix: arguments.PrefixOption = None,
     cuda_dir: arguments.CudaDirOption = None,
     bundle: Annotated[Path | None, option("Install from `export bundle`'s file.", "FILE")] = None,
@@ -37,8 +39,12 @@ def sync(
         )
     if cuda and no_cuda:
         raise arguments.exclusive("--cuda undoes --no-cuda.", "--cuda", "--no-cuda")
+    if wsl and no_wsl:
+        raise arguments.exclusive("--no-wsl undoes --wsl.", "--wsl", "--no-wsl")
     options = command.SyncOptions(
-        arguments.local(prefix, cuda_dir, cuda if cuda or no_cuda else None),
+        arguments.local(
+            prefix, cuda_dir, cuda if cuda or no_cuda else None, wsl if wsl or no_wsl else None
+        ),
         locked,
         frozen,
         offline,

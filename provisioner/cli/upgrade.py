@@ -11,6 +11,7 @@ from provisioner.cli.render.results import emit_result
 from provisioner.commands import upgrade as command
 from provisioner.errors import UsageError
 from provisioner.problems import Edit, Fix
+from provisioner.project.project import Local
 
 
 def upgrade(
@@ -22,6 +23,7 @@ def upgrade(
         Words, option("Add or change this requirement too; repeatable.", "--with", "REQ")
     ] = None,
     source: arguments.SourceOption = None,
+    wsl: arguments.WslFlag = False,
     compat: arguments.CompatOption = "",
     patch_kernels: arguments.PatchKernelsFlag = False,
     compiler: arguments.CompilerFlag = False,
@@ -33,5 +35,7 @@ def upgrade(
     if not (tf or compiler):
         newest = Fix("Take the newest", Edit({"tensorflow": "latest"}))
         raise UsageError("usage", "Missing option '--tf': which release is it to move to?", newest)
-    host = arguments.host(gpu, "")
-    emit_result(as_json, command.upgrade(name, typed, host, reporter, installing=not no_install))
+    host, local = arguments.host(gpu, "", wsl=wsl), Local(wsl=wsl or None)
+    emit_result(
+        as_json, command.upgrade(name, typed, local, host, reporter, installing=not no_install)
+    )

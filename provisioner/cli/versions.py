@@ -14,6 +14,7 @@ _PROBLEMS = {
     "cpu-only": "CPU only",
     "platform-unsupported": "no build",
     "wsl-uncertain": "may fail under WSL2",
+    "wsl-gpu-unsupported": "GPU unsupported under WSL2",
     "driver-too-old": "driver too old",
     "gpu-partly-unsupported": "not every GPU",
     "gpu-unsupported": "not this GPU",
@@ -46,7 +47,7 @@ def versions(
         notes.append(
             "Alternative: the options of `create` that run that release's code on this GPU."
         )
-    gpus = [gpu._asdict() for gpu in host.gpus]
+    gpus = [{"name": gpu.name, "capability": gpu.capability} for gpu in host.gpus]
     machine = {"platform": target, "gpus": gpus, "driver": host.driver or None}
     data = {"host": machine, "releases": list(map(asdict, found))}
     emit(as_json, data, "\n".join([table(rows), "", *notes]))

@@ -20,6 +20,7 @@ from provisioner.project.project import Local, Project
 from provisioner.project.request import Request, default_name
 from provisioner.reporting import Reporter
 from provisioner.system.host import Host
+from provisioner.system.prefix import this_platform
 from provisioner.workflow import taken_name
 from provisioner.workflow.apply import apply, save, warn_about_location
 from provisioner.workflow.cuda_choice import offer_no_cuda
@@ -112,7 +113,7 @@ def prepare(
         message = f"--force replaces {stored.name}, and drops: {dropped}."
         reporter.warn(Problem("request-replaced", message))
     reporter.warn(*warnings)
-    if host.platform in plan.targets and not options.no_install:
+    if this_platform() == host.platform in plan.targets and not options.no_install:
         warn_about_location(stored, plan.targets[host.platform].source, reporter)
     return stored, draft, plan
 

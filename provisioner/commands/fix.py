@@ -9,6 +9,7 @@ from typing import NamedTuple
 from provisioner.commands.fix_setup import Setup
 from provisioner.commands.upgrade import with_usual_name
 from provisioner.environment.locked import LockedEnvironment, read_environment
+from provisioner.errors import MovingToWsl
 from provisioner.fix import gpu
 from provisioner.fix.change import Kept
 from provisioner.fix.consent import Consent, NeedsAYes
@@ -45,6 +46,7 @@ class FixOptions(NamedTuple):
     tries: int = USUAL_TRIES
     timeout: float | None = None
     output_aside: bool = False  # the program's standard output goes to standard error
+    wsl: bool = False
 
 
 @dataclass
@@ -67,6 +69,8 @@ def fix(command: list[str], options: FixOptions, host: Host, reporter: Reporter)
     consent, result = Consent(reporter, options.yes), FixResult(options.name)
     try:
         _get_ready(command, options, result, consent, host, reporter)
+    except MovingToWsl as moving:
+        raise MovingToWsl(moving.action, Retry(without=("--from", *_OF_THE_REQUEST))) from None
     except NeedsAYes as asked:
         fixes = (Fix("Allow it", _again(options, result, "--yes")), *asked.others)
         message = f"The fix needs your yes. {asked.question}"
@@ -116,7 +120,7 @@ def _get_ready(
     host: Host,
     reporter: Reporter,
 ) -> None:
-    asked = (options.name, options.from_path, options.typed, options.without)
+    asked = (options.name, options.from_path, options.typed, options.without, options.wsl)
     setup = Setup(options.root, *asked, consent, host, reporter)
     try:
         setup.get_ready(command, options.tries)

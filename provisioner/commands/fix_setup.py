@@ -11,21 +11,23 @@ from provisioner.commands.sync import SyncOptions, sync
 from provisioner.commands.upgrade import with_usual_name
 from provisioner.environment.locked import LockedEnvironment, read_environment
 from provisioner.environment.state import read_state
-from provisioner.errors import PackageError, ProvisionError, UsageError
+from provisioner.errors import MovingToWsl, PackageError, ProvisionError, UsageError
 from provisioner.fix.change import Change, Kept
 from provisioner.fix.command_needs import needs_of_command
 from provisioner.fix.consent import Agreeing, Consent, NeedsAYes
 from provisioner.locking.model import LockOptions
 from provisioner.planning.compatibility import has_no_card, runs_without_card
+from provisioner.planning.fixes import edit_of
 from provisioner.planning.release_choice import known_release
 from provisioner.planning.release_spec import usual_name
-from provisioner.problems import Edit, Fix, adding, cpu_build_on, in_offered_order
+from provisioner.problems import Edit, Fix, InWsl, adding, cpu_build_on, in_offered_order
 from provisioner.project import saving
 from provisioner.project.edits import joined
 from provisioner.project.project import Local, Project
 from provisioner.project.request import Request
 from provisioner.reporting import Quiet, Reporter
 from provisioner.system.host import Host
+from provisioner.system.wsl import in_our_distribution
 from provisioner.workflow.apply import apply
 from provisioner.workflow.cuda_choice import without_cuda_if_no_card
 from provisioner.workflow.newer_releases import look_up
@@ -45,6 +47,7 @@ class _Way(NamedTuple):
     question: str
     because: str  # for provision.toml, so with none of the refusal's own words
     others: list[Fix]
+    is_in_wsl: bool = False
 
 
 def _way_past(refusal: ProvisionError) -> _Way | None:
@@ -60,10 +63,12 @@ def _way_past(refusal: ProvisionError) -> _Way | None:
     if not refusal.fixes or refusal.code in _OPEN_QUESTIONS:
         return None
     first, *others = in_offered_order(refusal.fixes)
-    if not isinstance(first.action, Edit) or "--cuda-dir" in first.action.retry.add:
+    is_in_wsl = isinstance(first.action, InWsl)
+    edit = None if first.needs_a_person else edit_of(first)
+    if edit is None or "--cuda-dir" in edit.retry.add:
         return None
     question = f"{first.summary} ({first.cost})?" if first.cost else f"{first.summary}?"
-    return _Way(first.action, refusal.message, question, f"a refusal ({refusal.code})", others)
+    return _Way(edit, refusal.message, question, f"a refusal ({refusal.code})", others, is_in_wsl)
 
 
 @dataclass
@@ -73,11 +78,16 @@ class Setup:
     from_path: Path | None
     typed: Request  # what `create`'s options say
     without: tuple[str, ...]
+    wsl: bool
     consent: Consent
     host: Host
     reporter: Reporter
     cures: list[Kept] = field(default_factory=list)
     _followed: list[Edit] = field(default_factory=list)  # the fixes of refusals
+
+    @property
+    def _typed_local(self) -> Local:
+        return Local(wsl=self.wsl or None)
 
     def get_ready(self, command: list[str], most_cures: int) -> None:
         """Raises `NeedsAYes` where a question isn't answered with yes."""
@@ -95,10 +105,13 @@ class Setup:
     def _follow(self, refusal: ProvisionError) -> bool:
         """Takes its first fix, if that is a change to the request which hasn't been made yet."""
         way = _way_past(refusal)
-        if not way or self._with(way.edit) == self._with(Edit()):
+        if not way or (self._with(way.edit) == self._with(Edit()) and not way.is_in_wsl):
             return False
         if not self.consent.to(f"{way.obstacle} {way.question}"):
             raise NeedsAYes(f"{way.obstacle} {way.question}", way.others)
+        if way.is_in_wsl:
+            self.reporter.say(f"{way.obstacle} Going on inside WSL2")
+            raise MovingToWsl(InWsl(self._with(way.edit)._replace(retry=way.edit.retry)))
         self.reporter.say(f"{way.obstacle} Going on with {Change(way.edit)}")
         self.cures.append(Kept(str(Change(way.edit)), way.because))
         self._followed.append(way.edit)
@@ -122,9 +135,8 @@ class Setup:
         followed = self._with(Edit())
         dropped = set(followed.drop) - Request("").updated(followed).package_names
         typed, without = self.typed.updated(followed), (*self.without, *sorted(dropped))
-        options = CreateOptions(
-            typed, self.name, self.from_path or self.root, without, root=self.root
-        )
+        source, local = self.from_path or self.root, Local(wsl=self.wsl or in_our_distribution())
+        options = CreateOptions(typed, self.name, source, without, local, root=self.root)
         if has_no_card(self.host):
             options = self._for_the_cpu(options)
         reporter = Agreeing(self.reporter) if self.consent.is_given else self.reporter
@@ -140,7 +152,7 @@ class Setup:
         here, typed = self.host.platform, options.typed
         if typed.sources.get(here):
             return options
-        options = replace(options, local=Local(cuda=False))
+        options = replace(options, local=replace(options.local, cuda=False))
         on_the_cpu = replace(options, typed=typed.updated(cpu_build_on(here)))
         try:
             plan = prepare(on_the_cpu, Project(self.root), self.host, Quiet(self.reporter))[2]
@@ -152,7 +164,7 @@ class Setup:
         """What was typed changes the environment, as `upgrade` and `add` would."""
         usual = usual_name(self.typed) if self.typed.tensorflow else ""
         self.name = project.pick(self.name or (usual if usual in project.requests else ""))
-        stored = read_environment(project, self.name)
+        stored = read_environment(project, self.name, self._typed_local)
         edit = joined(self.typed.as_edit()._replace(drop=self.without), self._with(Edit()))
         here = self.host.platform
         is_cuda_spare = (
@@ -166,7 +178,8 @@ class Setup:
             self.name = with_usual_name(new, minor_of(stored.tensorflow), self.reporter)
         else:
             is_new = is_cuda_spare and stored.local.cuda is None and not read_state(stored.prefix)
-            sync(self.name, SyncOptions(Local(cuda=False if is_new else None)), self.reporter)
+            local = replace(self._typed_local, cuda=False if is_new else None)
+            sync(self.name, SyncOptions(local), self.reporter)
 
     def _for_a_build_that_imports(self, stored: LockedEnvironment, edit: Edit) -> Edit:
         """On a machine with no card. A lock that others share isn't changed unasked."""
@@ -199,7 +212,7 @@ class Setup:
 
     def _change(self, edit: Edit, options: LockOptions | None = None) -> None:
         with exclusive(self.reporter) as project:
-            stored = read_environment(project, self.name)
+            stored = read_environment(project, self.name, self._typed_local)
             locked = lock_edit(stored, edit, self.host, self.reporter, options)
             if locked.plan and "tensorflow" in edit.set:
                 self.reporter.warn(*locked.plan.warnings)

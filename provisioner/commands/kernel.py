@@ -1,24 +1,26 @@
 """`kernel`: an environment as a kernel that the user's Jupyter, VS Code or PyCharm offers."""
 
 import json
+import ntpath
 import os
 import re
-import sys
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any, NamedTuple
 
 from provisioner.commands.add import add
 from provisioner.commands.sync import SyncOptions, sync
 from provisioner.environment.status import Status
-from provisioner.errors import ProvisionError
+from provisioner.errors import ProvisionError, tolerating
 from provisioner.launch.program import activated_variables
 from provisioner.project.project import Project
 from provisioner.project.request import NAME_PATTERN, Request
 from provisioner.project.requirements import Requirement
 from provisioner.reporting import Reporter
 from provisioner.system.files import digest_of, read_text, write_atomic
+from provisioner.system.folders import jupyter_folder
 from provisioner.system.prefix import python_in
+from provisioner.system.wsl import caller, windows_path, word_for_the_user
 from provisioner.workflow.workspace import opened
 
 _LAUNCHER = ("-m", "ipykernel_launcher", "-f", "{connection_file}")
@@ -51,28 +53,48 @@ def register(name: str, reporter: Reporter) -> tuple[Kernel, bool]:
 
 def rename(project: Project, old: str, new: str) -> None:
     """If `old` has a kernel, it becomes that of `new`."""
-    before = _kernel_of(project, old)
-    if earlier := _our_spec(before):
-        if earlier.get("display_name") == before.display_name:
-            del earlier["display_name"]
-        _write(_kernel_of(project, new), Status(project, new), earlier)
-        _delete(before)
+    if not has_kernel(project, old):
+        return
+    earlier = _our_spec(before := _kernel_of(project, old))
+    if earlier.get("display_name") == before.display_name:
+        del earlier["display_name"]
+    _write(_kernel_of(project, new), Status(project, new), earlier)
+    _delete(before)
 
 
 def _write(kernel: Kernel, status: Status, earlier: dict[str, Any]) -> Kernel:
+    argv, ours = [str(python_in(status.prefix)), *_LAUNCHER], _variables(status)
+    users = {name: value for name, value in earlier.get("env", {}).items() if name not in ours}
+    starting = _from_windows(argv, ours) or {"argv": argv, "env": ours}
+    project = word_for_the_user(str(status.project.root))
     spec = {
         "display_name": kernel.display_name,
         **earlier,  # the user may have renamed it, or set variables
-        "argv": [str(python_in(status.prefix)), *_LAUNCHER],
+        **starting,
         "language": "python",
-        "env": {**earlier.get("env", {}), **_variables(status)},
+        "env": users | starting.get("env", {}),
         "metadata": {
             **earlier.get("metadata", {}),
-            "provision": {"project": str(status.project.root), "environment": status.name},
+            "provision": {"project": project, "environment": status.name},
         },
     }
     write_atomic(kernel.file, json.dumps(spec, indent=1) + "\n")
     return kernel._replace(display_name=spec["display_name"])
+
+
+def _from_windows(argv: list[str], variables: dict[str, str]) -> dict[str, Any] | None:
+    """How Windows' Jupyter starts a kernel in WSL2. None for any other Jupyter."""
+    if not (called := caller()):
+        return None
+    variables = variables | {
+        "PATH": variables["PATH"].replace("${PATH}", os.environ["PATH"]),
+        "JUPYTER_ALLOW_INSECURE_WRITES": "1",  # Windows' drives keep no Linux permissions
+    }
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    return {
+        "argv": [*called.launcher, "wsl", "run", "env", *settings, *argv],
+        "interrupt_mode": "message",  # Windows' own way is an event that Linux can't see
+    }
 
 
 def remove(name: str, reporter: Reporter) -> tuple[Kernel, bool]:
@@ -92,36 +114,32 @@ def _delete(kernel: Kernel) -> None:
 
 
 def has_kernel(project: Project, name: str) -> bool:
-    return _kernel_of(project, name).file.exists()
+    with tolerating("wsl-folder-unreachable"):
+        return _kernel_of(project, name).file.exists()
+    return False
 
 
 def _kernel_of(project: Project, name: str) -> Kernel:
     # Jupyter ignores case, and two projects' folders may have one name.
+    root: PurePath = project.root
     owner = os.path.normcase(project.root.resolve()) + os.sep + name
-    digest = digest_of(owner, 6)
-    label = re.sub(r"[^a-z0-9]+", "-", project.root.name.lower())[:24].strip("-") or "project"
-    kernel = f"{label}-{name.lower()}-{digest}"
-    place = "/".join(part for part in project.root.parts[1:][-2:]) or str(project.root)
+    if caller():  # it has the same name as it would have natively
+        root = PureWindowsPath(windows_path(project.root))
+        owner = f"{ntpath.normcase(root)}\\{name}"
+    label = re.sub(r"[^a-z0-9]+", "-", root.name.lower())[:24].strip("-") or "project"
+    kernel = f"{label}-{name.lower()}-{digest_of(owner, 6)}"
+    place = "/".join(root.parts[1:][-2:]) or str(root)
     return Kernel(name, kernel, f"{name} ({place})", _data_folder() / "kernels" / kernel)
 
 
 def _data_folder() -> Path:
-    """Where jupyter_core looks; it isn't ours to import, as Jupyter may be in any environment."""
-    if chosen := os.environ.get("JUPYTER_DATA_DIR"):
-        return Path(chosen).absolute()
-    new_layout = os.environ.get("JUPYTER_PLATFORM_DIRS", "no").lower()
-    if new_layout not in ("no", "n", "false", "off", "0", "0.0"):
-        import platformdirs
-
-        return platformdirs.user_data_path(
-            "jupyter" if sys.platform == "linux" else "Jupyter", appauthor=False
-        )
-    if sys.platform == "darwin":
-        return Path.home() / "Library" / "Jupyter"
-    if sys.platform == "win32":
-        roaming = os.environ.get("APPDATA")
-        return Path(roaming, "jupyter") if roaming else Path.home() / ".jupyter" / "data"
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "jupyter")
+    """That of the Jupyter where the user is."""
+    if not (called := caller()):
+        return jupyter_folder()
+    if not called.jupyter_folder:
+        message = "Jupyter keeps its kernels in a folder that WSL2 can't reach."
+        raise ProvisionError("wsl-folder-unreachable", message, "Set JUPYTER_DATA_DIR to one on C.")
+    return Path(called.jupyter_folder)
 
 
 def _our_spec(kernel: Kernel) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """`list`: the project's environments."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from provisioner.environment.inventory import all_environments
 from provisioner.environment.locked import read_environment
@@ -13,7 +15,9 @@ from provisioner.reporting import Reporter
 from provisioner.system.cache import is_in_cache
 from provisioner.system.disk_use import disk_use
 from provisioner.system.prefix import this_platform
+from provisioner.system.wsl import SHARE
 from provisioner.workflow.workspace import opened
+from provisioner.wsl.forwarding import ask
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Listed:
 
 def list_environments(reporter: Reporter) -> list[Listed]:
     project = opened(reporter, wait=False)
-    return [_listed(project, name) for name in project.requests] + [
+    listed = [_listed(project, name) for name in project.requests] + [
         Listed(
             name,
             state.tensorflow,
@@ -43,6 +47,25 @@ def list_environments(reporter: Reporter) -> list[Listed]:
         )
         for name, state in orphans(project).items()
     ]
+    return _with_those_in_wsl(listed, project, reporter) if sys.platform == "win32" else listed
+
+
+def _with_those_in_wsl(listed: list[Listed], project: Project, reporter: Reporter) -> list[Listed]:
+    """Only the Linux side can judge them."""
+    if not (names := {name for name in project.local_names if project.local(name).wsl}):
+        return listed
+    rows = {each.name: each for each in listed}
+    for name in names & project.requests.keys():
+        rows[name] = replace(rows[name], state="not-installed", prefix=Path(SHARE))
+    for row in _in_wsl(reporter):
+        if row["name"] in names:
+            rows[row["name"]] = replace(Listed(**row), prefix=Path(row["prefix"]))
+    return list(rows.values())
+
+
+def _in_wsl(reporter: Reporter, *options: str) -> list[dict[str, Any]]:
+    answer = ask(["list", *options], reporter)
+    return answer["environments"] if answer else []
 
 
 def _listed(project: Project, name: str) -> Listed:
@@ -76,8 +99,8 @@ class Found:
     own_bytes: int  # what it shares with no other environment and not with the cache
 
 
-def list_all() -> list[Found]:
-    return [
+def list_all(reporter: Reporter) -> list[Found]:
+    found = [
         Found(
             state.name,
             state.tensorflow,
@@ -88,3 +111,7 @@ def list_all() -> list[Found]:
         )
         for prefix, state in all_environments(Project.find()).items()
     ]
+    for row in _in_wsl(reporter, "--all"):
+        project = Path(row["project"]) if row["project"] else None
+        found.append(replace(Found(**row), project=project, prefix=Path(row["prefix"])))
+    return found

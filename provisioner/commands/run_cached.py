@@ -99,7 +99,10 @@ def _build(
         stored, name = read_environment(base.project, base.name), base.name
         version = stored.tensorflow if stored.matches_request else ""
         typed = replace(typed, tensorflow=version, platforms=(host.platform,))
-        path, local = base.project.manifest_path, replace(stored.local, prefix=local.prefix)
+        path, local = (
+            base.project.manifest_path,
+            replace(stored.local, prefix=local.prefix, wsl=None),
+        )
         typed = draft_from(path, typed, (), root, host, reporter, name).request
         if stored.lock_text and not Project(root).requests:
             write_atomic(Project(root).lock_path(name), stored.lock_text)  # for its pins

@@ -17,7 +17,7 @@ from provisioner.locking.model import LockOptions
 from provisioner.planning.plan import Plan, plans_by_python
 from provisioner.planning.release_choice import known_release
 from provisioner.problems import Command, Edit, Fix, Problem
-from provisioner.project.project import Project
+from provisioner.project.project import Local, Project
 from provisioner.project.request import Request, default_name
 from provisioner.project.saving import rename
 from provisioner.reporting import Reporter
@@ -32,11 +32,11 @@ from provisioner.workflow.workspace import exclusive
 
 
 def upgrade(
-    name: str, typed: Request, host: Host, reporter: Reporter, *, installing: bool
+    name: str, typed: Request, local: Local, host: Host, reporter: Reporter, *, installing: bool
 ) -> EnvironmentResult:
     """It changes under its old name first, so that a failure leaves all as it was."""
     with exclusive(reporter) as project:
-        stored = read_environment(project, name := project.pick(name))
+        stored = read_environment(project, name := project.pick(name), local)
         look_up("" if stored.lock else stored.request.tensorflow)
         reporter.warn(*passed_over(typed) if typed.tensorflow else ())
         old = known_release(stored.tensorflow or stored.request.tensorflow)

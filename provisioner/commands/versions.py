@@ -4,13 +4,20 @@ from dataclasses import dataclass
 
 from provisioner.catalog import stacks
 from provisioner.catalog.pins import pins_for
-from provisioner.catalog.platforms import platforms
+from provisioner.catalog.platforms import WINDOWS
 from provisioner.catalog.releases import Release, releases
 from provisioner.planning import compatibility
 from provisioner.planning.alternatives import alternatives
+from provisioner.planning.wsl import is_worth_offering
 from provisioner.system.host import Host
 
-_STILL_WORKS = {"slow-first-run", "gpu-partly-unsupported", "wsl-uncertain", "cpu-only"}
+_STILL_WORKS = {
+    "slow-first-run",
+    "gpu-partly-unsupported",
+    "cpu-only",
+    "wsl-uncertain",
+    "wsl-gpu-unsupported",
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ def _row(release: Release, host: Host, platform: str) -> VersionRow:
     problems = [warning.code for warning in compatibility.assess_system(host, release)]
     if platform not in release.cuda_builds:
         other = "cpu-only" if release.distribution(platform, cuda=False) else "platform-unsupported"
-        needs_wsl = platforms()[platform].linux_inside and not release.is_cpu_only
+        needs_wsl = platform == WINDOWS and is_worth_offering(host) and not release.is_cpu_only
         problems.append(compatibility.NO_WINDOWS_BUILD if needs_wsl else other)
     else:
         release = compatibility.with_kernel_patch(host, release, platform)
@@ -46,7 +53,9 @@ def _row(release: Release, host: Host, platform: str) -> VersionRow:
         warnings = compatibility.assess(host, platform, release, build, stack)
         problems += dict.fromkeys(warning.code for warning in warnings)
     # Where other releases use the GPU, one that can't doesn't suit the machine.
-    wastes_the_gpu = release.is_cpu_only and bool(host.gpus)
+    wastes_the_gpu = (
+        bool(host.gpus) and "cpu-only" in problems and (release.is_cpu_only or platform == WINDOWS)
+    )
     fails = wastes_the_gpu or set(problems) - _STILL_WORKS
     gpu_build = release.cuda_builds.get(platform) or next(iter(release.cuda_builds.values()), None)
     return VersionRow(
@@ -72,7 +81,7 @@ def _sources(release: Release) -> list[str]:
 
 def _alternative(release: Release, host: Host, platform: str) -> str | None:
     best = next(iter(alternatives(release, platform, host).on_gpu), None)
-    if not best or (best.kind == "as-asked" and not best.inside):
+    if not best or (best.kind == "as-asked" and not best.in_wsl):
         return None
-    notes = [*["patched kernels"] * (best.kind == "mend"), *["in WSL2"] * bool(best.inside)]
-    return " ".join([*best.options, *(f"({note})" for note in notes)])
+    note = " (patched kernels)" if best.kind == "mend" else ""
+    return " ".join(best.options) + note

@@ -9,11 +9,12 @@ from provisioner.cuda.loader import obstacles_within
 from provisioner.doctor import packages, running
 from provisioner.doctor.installed import PROGRAM, binary_in
 from provisioner.doctor.libraries import finding_about
-from provisioner.doctor.remedies import fixes_for_gpu, new_environments
+from provisioner.doctor.remedies import fixes_for_gpu, new_environments, ways_to_the_gpu
 from provisioner.doctor.report import DoctorReport, DoctorSubject
 from provisioner.install.setup.kernel_patch import kernel_state
 from provisioner.planning.compatibility import CARD_UNSUPPORTED, assess_system, check_gpu
-from provisioner.problems import Edit, Fix, Problem
+from provisioner.problems import Fix, Problem
+from provisioner.project.request import Request
 from provisioner.system.host import Host
 
 
@@ -36,9 +37,11 @@ def check_build(subject: DoctorSubject, report: DoctorReport) -> None:
             "This isn't one of the PyPI builds that provision knows, so its libraries are judged "
             "only by what TensorFlow itself reports."
         )
-    if subject.source == "none" and subject.environment.host.gpus and not tensorflow.has_gpu_code:
-        use_it = Fix("To use it", Edit(add={"sources": {platform: ""}}))
-        report.note("There is a GPU here, and this environment has the CPU's build.", use_it)
+    host, status = subject.environment.host, subject.environment.status
+    if subject.source == "none" and host.gpus and not tensorflow.has_gpu_code:
+        request = status.project.requests.get(status.name) if status else None
+        ways = ways_to_the_gpu(release, host, request or Request(release.minor)) if release else []
+        report.note("There is a GPU here, and this environment has the CPU's build.", *ways)
     if tensorflow.has_gpu_code or subject.source == "none":
         return
     # One that the catalog doesn't have is newer than all that it has.

@@ -1,13 +1,15 @@
 """What puts an environment right, by whose it is."""
 
 from provisioner.catalog.platforms import platforms
+from provisioner.catalog.releases import Release
 from provisioner.doctor.environment import PythonEnvironment
 from provisioner.doctor.installed import TensorFlow
 from provisioner.environment.status import Status
 from provisioner.failure.rules.fixes import Remedy, as_create, options_for
-from provisioner.planning.compatibility import working_releases
-from provisioner.problems import Command, Details, Fix, Repair, Shell, Sync
+from provisioner.planning.compatibility import check_gpu, working_releases
+from provisioner.problems import Command, Details, Edit, Fix, Repair, Shell, Sync
 from provisioner.project.project import Project
+from provisioner.project.request import Request
 from provisioner.system.host import Host
 
 REPAIR = Fix("Repair it", Repair())
@@ -61,10 +63,10 @@ def new_environments(environment: PythonEnvironment, tensorflow: TensorFlow | No
     if not tensorflow.release or environment.platform not in platforms():
         return [anew._replace(action=Command("create", (*same, *latest)))]
     options = options_for(tensorflow.release, environment.host)
-    if any(each.kind in ("as-asked", "mend") and not each.inside for each in options):
+    if any(each.kind in ("as-asked", "mend") and not each.in_wsl for each in options):
         return [anew]
     # Its packages can't be read from inside WSL2.
-    return [as_create(each) if each.inside else each.fix for each in options] or [anew]
+    return [as_create(each) if each.in_wsl else each.fix for each in options] or [anew]
 
 
 def fixes_for_gpu(environment: PythonEnvironment, tensorflow: TensorFlow) -> list[Fix]:
@@ -79,3 +81,10 @@ def fixes_for_gpu(environment: PythonEnvironment, tensorflow: TensorFlow) -> lis
     if release.minor in working and tensorflow.is_from_pypi and environment.is_repairable:
         return [REPAIR]
     return new_environments(environment, tensorflow)
+
+
+def ways_to_the_gpu(release: Release, host: Host, request: Request) -> list[Fix]:
+    """For one of ours that runs on the CPU beside a GPU."""
+    if not check_gpu(release, host.platform, host):
+        return [Fix("To use the GPU", Edit(add={"sources": {host.platform: ""}}))]
+    return [each.fix for each in options_for(release, host, request) if each.kind != "cpu"]

@@ -22,7 +22,7 @@ from urllib.parse import urlsplit
 
 from provisioner import __version__
 from provisioner.engines import dns
-from provisioner.engines.settings import CERTIFICATE_FIX, settings
+from provisioner.engines.settings import CERTIFICATE_FIX, netrc_path, settings
 from provisioner.errors import ProvisionError, tolerating
 from provisioner.system.processes import once
 from provisioner.system.urls import login_of, without_login
@@ -218,11 +218,10 @@ def credentials(url: str) -> str:
     """`user:password` from the URL or the netrc file, or ""."""
     if login := login_of(url):
         return login
-    for path in (os.environ.get("NETRC"), Path.home() / ".netrc", Path.home() / "_netrc"):
-        with suppress(OSError, netrc.NetrcParseError):
-            if path and (host := urlsplit(url).hostname):
-                entry = netrc.netrc(path).authenticators(host)
-                return f"{entry[0]}:{entry[2]}" if entry else ""
+    with suppress(OSError, netrc.NetrcParseError):
+        if (path := netrc_path()) and (host := urlsplit(url).hostname):
+            entry = netrc.netrc(path).authenticators(host)
+            return f"{entry[0]}:{entry[2]}" if entry else ""
     return ""
 
 

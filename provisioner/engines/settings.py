@@ -1,6 +1,7 @@
 """The mirrors, proxies and certificates that the user has set up for pip, uv and conda."""
 
 import configparser
+import json
 import os
 import sys
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from provisioner.problems import Fix, Retry
 from provisioner.system.cache import cache_part
 from provisioner.system.files import digest_of, read_text, write_atomic
 from provisioner.system.processes import once
-from provisioner.system.yamlfile import parse_yaml
 
 _SWITCHES = ("true", "false", "yes", "no", "on", "off", "truststore", "")
+# In WSL2 it holds the settings that Windows found, as JSON.
+FORWARDED_SETTINGS = "_PROVISION_SETTINGS"
 CERTIFICATE_FIX = "Behind a company's proxy, set SSL_CERT_FILE to its certificate bundle."
 MISMATCH_FIX = "Run the command again. If it persists, the mirror serves a different file."
 OFFLINE_FIX = Fix("Run it once with the network", Retry(without=("--offline",)))
@@ -33,6 +35,8 @@ class Settings:
 @once
 def settings() -> Settings:
     """Also exports proxies and certificates, where uv, rattler and urllib all look for them."""
+    if forwarded := os.environ.get(FORWARDED_SETTINGS):
+        return Settings(*json.loads(forwarded))
     pip, conda, uv = _pip_options(), _conda_options(), connection_variables()
     proxies = _mapping(conda.get("proxy_servers"))
     for scheme in ("http", "https", "no"):
@@ -52,6 +56,12 @@ def settings() -> Settings:
         channel_alias=os.path.expandvars(str(conda.get("channel_alias", ""))),
         custom_channels=_mapping(conda.get("custom_channels")),
     )
+
+
+def netrc_path() -> Path | None:
+    """The file with the user's logins."""
+    places = (Path(os.environ.get("NETRC", "")), Path.home() / ".netrc", Path.home() / "_netrc")
+    return next((path.absolute() for path in places if os.path.isfile(path)), None)
 
 
 def _mapping(value: object) -> dict[str, str]:
@@ -122,6 +132,8 @@ def _conda_options() -> dict[str, Any]:
     paths += [home / ".condarc", Path(os.environ.get("CONDARC", ""))]
     options: dict[str, Any] = {}
     for path in filter(os.path.isfile, paths):
+        from provisioner.system.yamlfile import parse_yaml
+
         if isinstance(found := parse_yaml(read_text(path), str(path)), dict):
             options |= found
     for key in ("channel_alias", "ssl_verify"):

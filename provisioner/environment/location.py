@@ -14,8 +14,8 @@ from provisioner.problems import Fix, Manual, Problem, Retry, Shell
 from provisioner.system.cache import cache_dir
 from provisioner.system.files import digest_of
 from provisioner.system.folders import is_in_onedrive, onedrive_folders
-from provisioner.system.host import is_wsl
 from provisioner.system.quoting import quoted
+from provisioner.system.wsl import is_on_a_windows_drive
 
 # conda's binaries reserve this many bytes for the prefix.
 _LONGEST_PREFIX = 255
@@ -70,7 +70,7 @@ def location_problems(prefix: Path, name: str, *, uses_gpu: bool = True) -> list
         message = f"{prefix} holds a {os.pathsep!r}, so it can't go on PATH and activation won't "
         fix = Fix(f"Choose another folder for {name} with --prefix.")
         problems.append(Problem("path-separator", f"{message}work.", (fix,)))
-    if re.match(r"/mnt/[a-z]/", prefix.as_posix()) and is_wsl():
+    if is_on_a_windows_drive(prefix):
         message = f"{prefix} is on a Windows drive. There it is a slow copy of several gigabytes, "
         message += "and files whose names differ only in case collide."
         problems.append(Problem("path-on-windows-drive", message, (_at_home(prefix, name),)))

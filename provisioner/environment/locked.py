@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from provisioner.catalog.alternatives import description
+from provisioner.catalog.platforms import LINUX, WINDOWS
 from provisioner.catalog.releases import Release, minor_of, releases
 from provisioner.catalog.unverified import add_unverified, is_known, is_newer
 from provisioner.environment.state import State, inputs_digest, read_state
@@ -13,9 +15,11 @@ from provisioner.environment.without_cuda import nvidia_packages, without
 from provisioner.errors import ProvisionError, tolerating
 from provisioner.locking.lockfile import read_lock
 from provisioner.locking.model import Lock, Package, PlatformLock
-from provisioner.problems import Command, Fix
+from provisioner.planning.wsl import is_worth_offering, with_linux
+from provisioner.problems import Command, Fix, InWsl
 from provisioner.project.project import Local, Project
 from provisioner.project.request import Request
+from provisioner.system.host import detect_host
 from provisioner.system.prefix import site_packages_in, this_platform
 
 if TYPE_CHECKING:
@@ -85,9 +89,24 @@ class LockedEnvironment:
         locked = self.lock.platforms if self.lock else {}
         if platform not in locked:
             message = f"{self.name} is locked for {' and '.join(locked)}, and not for {platform}."
-            fix = Fix("Add it", Command("lock", ("--platform", platform), self.name))
-            raise ProvisionError("platform-not-locked", message, fix)
+            raise ProvisionError("platform-not-locked", message, *self._ways_onto(platform))
         return locked[platform]
+
+    def _ways_onto(self, platform: str) -> list[Fix]:
+        """For a platform that the lock lacks."""
+        release, adding = releases().get(minor_of(self.tensorflow)), ("--platform", platform)
+        fixes = [Fix("Add it", Command("lock", adding, self.name))]
+        if platform != WINDOWS or not release or release.is_cpu_only:
+            return fixes
+        if platform not in release.cuda_builds:
+            on_the_cpu = Command("lock", (*adding, "--source", "none"), self.name)
+            fixes = [Fix("Add it, on the CPU", on_the_cpu, description("cpu", minor="")[1])]
+        has_linux = self.lock and LINUX in self.lock.platforms
+        if has_linux and this_platform() == WINDOWS and is_worth_offering(detect_host()):
+            fixes.insert(
+                0, Fix("Install it as it is, inside WSL2", InWsl(), *description("wsl")[1:])
+            )
+        return fixes
 
     # What installing it on this machine needs to know.
 
@@ -172,4 +191,5 @@ def read_environment(
         lock = read_lock(path) if path.exists() else None
     request, text = project.requests.get(name, Request("")), project.lock_text(name)
     local = project.local(name).updated(typed or Local())
+    request = with_linux(request) if local.wsl else request
     return LockedEnvironment(project, name, request, local, lock, text, text)

@@ -8,6 +8,7 @@ from provisioner.failure.failure import EXIT, Failure
 from provisioner.failure.symptoms import missing_module
 from provisioner.failure.typos import module_meant
 from provisioner.problems import Details, Fix, Problem, adding
+from provisioner.system.wsl import is_wsl
 
 OWN_ERROR = "own-error"
 
@@ -21,6 +22,7 @@ _OF_FILES = re.compile(
     r"OSError|IOError|NotFound|ValueError|RuntimeError|Exit|Assertion|^Exception"
 )
 _NOT_THE_PROGRAMS_FILE = re.compile(r"\.(so|dll|pyd)\b|site-packages|signature not found")
+_WINDOWS_PATH = re.compile(r"\b[A-Za-z]:[\\/]|\w\\+\w")
 _SHAPES = re.compile(
     r"[Ss]hapes? .*(incompatible|not aligned|mismatch|must (be|have|match))|Dimensions? must be"
     r"|incompatible with (the )?layer|[Ii]ncompatible shapes?|cannot reshape|not be broadcast"
@@ -50,6 +52,8 @@ def missing_input(failure: Failure) -> Problem | None:
     is_about_a_file = _OF_FILES.search(failure.kind) and _NO_FILE.search(message)
     if is_about_a_file and not _NOT_THE_PROGRAMS_FILE.search(message):
         fix = "Get the file, or correct its path. A relative one starts from the current folder."
+        if is_wsl() and _WINDOWS_PATH.search(message):
+            fix = "It runs on Linux here, so write the path with / and with /mnt/c for C:."
         return own_error(failure, "A file that the program reads isn't there.", fix)
     if failure.kind == EXIT and _ARGUMENTS.search(failure.text):
         fix = "Add them to the end of the command."
@@ -94,9 +98,14 @@ def missing_package(failure: Failure) -> Problem | None:
 
 
 def own_error(failure: Failure, message: str, *fixes: Fix | str) -> Problem:
+    spelt = (Fix(each) if isinstance(each, str) else each for each in fixes)
+    return problem_at(failure, OWN_ERROR, message, *spelt)
+
+
+def problem_at(failure: Failure, cause: str, message: str, *fixes: Fix) -> Problem:
+    """An error that names the user's line, and has the failure as its evidence."""
     place = f" See {place_of(failure)}." if failure.own_frames else ""
-    spelt = tuple(Fix(each) if isinstance(each, str) else each for each in fixes)
-    return Problem(OWN_ERROR, message + place, spelt, "error", Details(evidence=failure.headline))
+    return Problem(cause, message + place, fixes, "error", Details(evidence=failure.headline))
 
 
 def place_of(failure: Failure) -> str:

@@ -5,11 +5,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from provisioner.failure.causes import place_of
+from provisioner.failure.causes import problem_at
 from provisioner.failure.failure import Failure
 from provisioner.failure.rules.rulebook import load_rules
 from provisioner.failure.symptoms import missing_module
-from provisioner.problems import Command, Details, Fix, Manual, Problem, Shell
+from provisioner.problems import Command, Fix, Manual, Problem, Shell
 from provisioner.system.files import read_text
 
 _POINTER = b"version https://git-lfs"
@@ -25,7 +25,7 @@ def outside_need(failure: Failure) -> Problem | None:
         if found := re.search(row["pattern"], text):
             name = next(filter(None, found.groups()), "")
             fixes = [_fix(each, name) for each in row["fixes"]]
-            return _problem(row["cause"], row["message"].format(name=name), failure, *fixes)
+            return problem_at(failure, row["cause"], row["message"].format(name=name), *fixes)
     return None
 
 
@@ -37,25 +37,20 @@ def missing_part_of_clone(failure: Failure, root: Path, strings: list[str]) -> P
         if is_imported or f"{folder.as_posix()}/" in failure.message[:2000].replace("\\", "/"):
             fix = Fix("Fetch it", Shell((*git, "submodule", "update", "--init", "--recursive")))
             message = f"{folder.as_posix()} is a submodule, which the clone doesn't have yet."
-            return _problem("clone-incomplete", message, failure, fix)
+            return problem_at(failure, "clone-incomplete", message, fix)
     quoted = re.findall(r"""['"]([^'"\n]{1,300})['"]|(\S{1,300})""", failure.message[:2000])
     arguments = failure.part.split() if strings else []
     for name in [*(a or b for a, b in quoted), *strings, *arguments][:_MOST_NAMES]:
         if _is_a_pointer(name):
             fix = Fix("With Git LFS installed, fetch it", Shell((*git, "lfs", "pull")))
             message = f"{name} only points to its content, which is kept in Git LFS."
-            return _problem("clone-incomplete", message, failure, fix)
+            return problem_at(failure, "clone-incomplete", message, fix)
     return None
 
 
 def _fix(row: dict[str, str], name: str) -> Fix:
     words = tuple(row.get("run", "").format(name=name).split())
     return Fix(row["summary"], Command("run", words) if words else Manual())
-
-
-def _problem(cause: str, message: str, failure: Failure, *fixes: Fix) -> Problem:
-    place = f" See {place_of(failure)}." if failure.own_frames else ""
-    return Problem(cause, message + place, fixes, "error", Details(evidence=failure.headline))
 
 
 def _empty_submodules(root: Path) -> list[Path]:

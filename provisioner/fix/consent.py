@@ -7,7 +7,7 @@ from provisioner.environment.locked import LockedEnvironment
 from provisioner.errors import ProvisionError
 from provisioner.fix.disturbance import moved_pins
 from provisioner.planning.plan import make_plan
-from provisioner.problems import Edit, Fix, Problem
+from provisioner.problems import Edit, Fix, InWsl, Problem
 from provisioner.reporting import Reporter
 from provisioner.system.host import Host
 
@@ -36,7 +36,7 @@ class Agreeing:
         return True
 
     def choose_fix(self, problem: Problem, *, has_default: bool = True) -> Fix | bool:
-        fix = next((each for each in problem.fixes if isinstance(each.action, Edit)), None)
+        fix = next((each for each in problem.fixes if isinstance(each.action, Edit | InWsl)), None)
         if fix and has_default:
             cost = f" ({fix.cost})" if fix.cost else ""
             self.say(f"{problem.message}\nTaking the first option: {fix.summary}{cost}")

@@ -1,12 +1,13 @@
 """A GPU that TensorFlow didn't find is a failure too. `doctor`'s checks say why."""
 
 from provisioner.doctor.examination import DoctorOptions, examine_provisioned
+from provisioner.doctor.remedies import ways_to_the_gpu
 from provisioner.environment.locked import LockedEnvironment, read_environment
 from provisioner.environment.status import Status
 from provisioner.fix.consent import Consent
 from provisioner.fix.oracle import Stage
 from provisioner.planning.compatibility import NO_DEVICE, check_gpu
-from provisioner.problems import Command, Edit, Fix, Problem, Sync
+from provisioner.problems import Command, Fix, Problem, Sync
 from provisioner.project.project import Local, Project
 from provisioner.reporting import Reporter, size_text
 from provisioner.system.host import Host
@@ -80,11 +81,10 @@ def on_the_cpu(stage: Stage, host: Host) -> Problem | None:
     source = locked.for_platform(host.platform).source
     if not stage.run.gpus or any(stage.run.gpus) or is_expected(locked, host):
         return None
-    if source == "none":
-        message = 'TensorFlow used the CPU, since provision.toml has source = "none".'
-        fix = Fix("To use the GPU", Edit(add={"sources": {host.platform: ""}}))
-        return Problem("on-the-cpu", message, (fix,)) if host.gpus else None
+    if source == "none" and not host.gpus:
+        return None
     why = "this release doesn't support the GPU" if host.gpus else "no NVIDIA GPU is in reach"
-    return Problem(
-        "on-the-cpu", f"TensorFlow used the CPU, since {why}.", (Fix("See why", Command("doctor")),)
-    )
+    why = 'provision.toml has source = "none"' if source == "none" else why
+    fixes = ways_to_the_gpu(locked.release, host, locked.request) if host.gpus else []
+    fixes = fixes or [Fix("See why", Command("doctor"))]
+    return Problem("on-the-cpu", f"TensorFlow used the CPU, since {why}.", tuple(fixes))

@@ -18,7 +18,8 @@ from provisioner.fix.pythons import interpreter_for, known_pythons
 from provisioner.planning.alternatives import alternatives
 from provisioner.planning.api_usage import lacking, last_of_series
 from provisioner.planning.compatibility import check_gpu, has_no_card, runs_without_card
-from provisioner.problems import Edit, Manual, Problem, adding, cpu_build_on
+from provisioner.planning.fixes import edit_of, with_edit
+from provisioner.problems import Edit, Problem, adding, cpu_build_on
 from provisioner.project.edits import joined
 from provisioner.system.host import Host
 
@@ -185,12 +186,7 @@ class ReleaseOptions:
         found = alternatives(release, here, host, None, self._names | needed)
         moved, fixes = Edit({"tensorflow": minor}), []
         for each in found.all:
-            action = each.fix.action
-            if isinstance(action, Manual) and isinstance(action.then, Edit):
-                action = action._replace(then=joined(moved, action.then))
-            elif isinstance(action, Edit):
-                action = joined(moved, action)
-            fixes.append(each.fix._replace(action=action))
+            fixes.append(with_edit(each.fix, joined(moved, edit_of(each.fix) or Edit())))
         problem = check_gpu(release, here, host, "")
         reason = problem.message if problem else "Its CUDA is on neither conda-forge nor PyPI."
         message = f"The code needs TensorFlow {minor}. {reason}"

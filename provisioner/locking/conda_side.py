@@ -54,8 +54,7 @@ class CondaSolver:
             self.offers[name] = {url: self.offers[name].get(url, [])}
 
     def solve(self, glibc: str, extra_constraints: list[str]) -> list[Package]:
-        row = platforms()[self.target.platform]
-        virtual = {name: version.format(glibc=glibc) for name, version in row.virtual.items()}
+        virtual = _virtual(self.target.platform, glibc)
         constraints = self.constraints + extra_constraints
         conflicts = []
         for offers in self._selections():
@@ -150,6 +149,23 @@ class CondaSolver:
 def _is_usual_python(record: conda.Record) -> bool:
     """TensorFlow has wheels for neither PyPy, GraalPy nor debug or free-threaded builds."""
     return not re.search(r"pypy|graalpy|debug|cp\d+t$", str(record.build))
+
+
+def solve_alone(platform: str, spec: str, glibc: str) -> list[Package]:
+    """A package of conda-forge's with all that it needs, for no environment of the user's."""
+    channel = channels.canonical_url(BASE_CHANNEL, Path())
+    offers = channels.candidates([channel], platform, [conda_name_of(spec)], offline=False)
+    try:
+        solved = conda.solve([spec], [], [r for _, r in offers], [], _virtual(platform, glibc))
+    except conda.Unsolvable as conflict:
+        message = f"{channels.mirrored(channel)} has no {spec} for {platform}: {conflict}"
+        raise ProvisionError("package-unavailable", message, "Check the mirror.") from conflict
+    return [_package(record, channel) for record in solved]
+
+
+def _virtual(platform: str, glibc: str) -> dict[str, str]:
+    rows = platforms()[platform].virtual.items()
+    return {name: version.format(glibc=glibc) for name, version in rows}
 
 
 def _package(record: conda.Record, channel: str) -> Package:

@@ -12,6 +12,7 @@ from provisioner.catalog.gpus import architecture_of, last_driver, lowest_driver
 from provisioner.catalog.platforms import platforms
 from provisioner.catalog.releases import Release, by_nearness, releases, version_key
 from provisioner.catalog.stacks import Stack
+from provisioner.planning.wsl import is_worth_offering, why_not_in_wsl
 from provisioner.problems import Command, Edit, Fix, Problem
 from provisioner.system.host import Gpu, Host
 
@@ -196,9 +197,24 @@ def assess(
             problems.append(Problem("slow-first-run", message, quick))
     if host.wsl and release.wsl_problem:
         usable = [m for m in working_releases(host, platform) if not releases()[m].wsl_problem]
-        message = f"TensorFlow {release.minor} may find no GPU under WSL2: {release.wsl_problem}."
-        problems.append(Problem("wsl-uncertain", message, _instead(release, usable, "that do")))
-    return problems
+        fixes = _instead(release, usable, "with no such report")
+        problems.append(Problem("wsl-uncertain", may_fail_in_wsl(release), fixes))
+    return problems + (unsupported_in_wsl(host) if host.wsl else [])
+
+
+def may_fail_in_wsl(release: Release) -> str:
+    return f"TensorFlow {release.minor} may fail under WSL2: {release.wsl_problem}."
+
+
+def unsupported_in_wsl(host: Host) -> list[Problem]:
+    """A warning for each card, unless there is one that NVIDIA does support there."""
+    if is_worth_offering(host):
+        return []
+    message = "NVIDIA doesn't support {} under WSL2, since it is {}."
+    return [
+        Problem("wsl-gpu-unsupported", message.format(gpu, why_not_in_wsl(gpu)))
+        for gpu in dict.fromkeys(host.gpus)
+    ]
 
 
 def _instead(release: Release, minors: list[str], which: str) -> tuple[Fix, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from provisioner.errors import ProvisionError
 from provisioner.planning.draft import Draft
-from provisioner.problems import Edit, Fix, Manual, Retry
+from provisioner.problems import Edit, Fix, InWsl, Manual, Retry
 
 _MOST_STEPS = 5
 
@@ -67,10 +67,17 @@ class FixPlanner:
 
 
 def edit_of(fix: Fix) -> Edit | None:
-    action = fix.action.then if isinstance(fix.action, Manual) else fix.action
-    return action if isinstance(action, Edit) else None
+    """Its change to the request, whatever else it takes."""
+    match fix.action:
+        case (Edit() as edit) | InWsl(edit) | Manual(then=Edit() as edit):
+            return edit
+    return None
 
 
 def with_edit(fix: Fix, edit: Edit) -> Fix:
-    action = fix.action
-    return fix._replace(action=action._replace(then=edit) if isinstance(action, Manual) else edit)
+    match fix.action:
+        case InWsl():
+            return fix._replace(action=InWsl(edit))
+        case Manual() as steps:
+            return fix._replace(action=steps._replace(then=edit))
+    return fix._replace(action=edit)

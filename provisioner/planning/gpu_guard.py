@@ -8,6 +8,8 @@ from provisioner.catalog.releases import Release, version_key
 from provisioner.catalog.stacks import Stack
 from provisioner.planning.alternatives import Alternative, alternatives
 from provisioner.planning.compatibility import best_source, is_too_new
+from provisioner.planning.fixes import edit_of
+from provisioner.problems import Edit
 from provisioner.project.request import Request
 from provisioner.system.host import Gpu, Host
 
@@ -45,7 +47,8 @@ def guard_for_theirs(release: Release, platform: str, stack: Stack, python: str)
     """The same for an environment that is only repaired, and is known by its `python`."""
     ways = {}
     for capability, host in _too_new(release, platform, stack).items():
-        if best := _best(release, host, Request(release.minor)):
+        best = _best(release, host, Request(release.minor))
+        if best and not best.in_wsl:  # from where that Python can't be read
             ways[capability] = ["create", "--from", python, *_options(best, release, host)]
         else:
             ways[capability] = ["doctor", "--python", python]
@@ -69,18 +72,16 @@ def _too_new(release: Release, platform: str, stack: Stack) -> dict[int, Host]:
 
 
 def _best(release: Release, host: Host, request: Request) -> Alternative | None:
-    """None where it takes a person's steps, which `doctor` then gives."""
-    found = alternatives(release, host.platform, host, request).on_gpu
-    return next((each for each in found if not each.inside), None)
+    return next(iter(alternatives(release, host.platform, host, request).on_gpu), None)
 
 
 def _options(choice: Alternative, release: Release, host: Host) -> list[str]:
     options = list(choice.options)
     if choice.kind == "mend":
         options.append("--patch-kernels")
-    elif choice.kind == "as-asked":  # the same release, so only its libraries are too old
+    elif choice.kind == "as-asked" and not choice.in_wsl:  # only its libraries are too old
         options += ["--source", f"{host.platform}={best_source(host, release, host.platform)}"]
-    for requirement in getattr(choice.fix.action, "add", {}).get("requirements", ()):
+    for requirement in (edit_of(choice.fix) or Edit()).add.get("requirements", ()):
         options += ["--with", str(requirement)]  # a pin that held only for the old release
     return options
 

@@ -17,8 +17,7 @@ def parse_card_spec(text: str) -> Gpu:
     number = re.fullmatch(r"(\d\d?)\.(\d)|(?:sm|compute)[_ -]?(\d\d?)(\d)[af]?", typed, re.I | re.A)
     if number:
         return Gpu(UNNAMED, int("".join(number.groups(""))))
-    words = re.findall(r"[a-z]+|[0-9]+", typed.lower())
-    if len(typed) <= _LONGEST and typed.isprintable() and (found := capability_of_card(words)):
+    if len(typed) <= _LONGEST and typed.isprintable() and (found := capability_of_card(typed)):
         return Gpu(typed, found)
     raise UsageError(
         "usage",

@@ -10,7 +10,7 @@ from provisioner.catalog.caps import Cap, caps_for
 from provisioner.catalog.compat import V1_OFFERED_FROM, compat_for
 from provisioner.catalog.compilers import Compiler, compiler_for
 from provisioner.catalog.components import component, needed_by_cudnn
-from provisioner.catalog.platforms import platforms, supported_platforms
+from provisioner.catalog.platforms import LINUX, platforms, supported_platforms
 from provisioner.catalog.releases import Release, releases, version_key
 from provisioner.catalog.stacks import Stack
 from provisioner.catalog.unverified import is_newer
@@ -22,6 +22,7 @@ from provisioner.planning.compiler import assess_compiler, no_compiler_for
 from provisioner.planning.conflicts import check_caps, made_for_another_release, named_requirements
 from provisioner.planning.draft import Draft
 from provisioner.planning.fixes import FixPlanner
+from provisioner.planning.newest import HELD_BACK, for_the_host, held_back
 from provisioner.planning.release_choice import NoGpuPackages, ReleaseChoice, choose
 from provisioner.planning.release_spec import parse_release_spec
 from provisioner.problems import Edit, Fix, Manual, Problem, Retry, distinct
@@ -119,6 +120,8 @@ def _with_alternatives(draft: Draft, host: Host) -> Plan:
         return plan
     problem, found = hopeless
     others = [warning for warning in plan.warnings if warning.code != problem.code]
+    # The alternatives take the place of its fixes.
+    others = [w._replace(fixes=()) if w.code == HELD_BACK else w for w in others]
     if plan.release.is_cpu_only and not host.gpus:
         return replace(plan, warnings=[*others, Problem(problem.code, problem.message)])
     return replace(plan, warnings=[*others, problem], alternatives=found)
@@ -141,7 +144,7 @@ def _planned_alternatives(
     found = alternatives(release, platform, _gpus_on(platform, host), draft.request, draft.names)
     planned = []
     for each in found.all:
-        there = replace(host, platform=each.inside or host.platform)
+        there = replace(host, platform=LINUX) if each.in_wsl else host
         if fix := FixPlanner(draft, partial(_plan, host=there)).one(each.fix, _CHOSEN):
             planned.append(replace(each, fix=fix))
     return found._replace(all=planned)
@@ -168,7 +171,8 @@ def _plan(draft: Draft, host: Host) -> Plan:
     if wanted.cpu_only:
         request = replace(request, sources=dict.fromkeys(platforms(), "none") | request.sources)
     try:
-        choice = choose(request, wanted, draft.python_range, draft.keep)
+        allowed = wanted if draft.keep else for_the_host(wanted, host)
+        choice = choose(request, allowed, draft.python_range, draft.keep)
     except ProvisionError as error:
         if error.code == "platform-unsupported" and draft.request.platforms:
             raise UsageError("usage", error.message, *error.fixes) from error
@@ -190,6 +194,8 @@ def _plan(draft: Draft, host: Host) -> Plan:
     _refuse_second_tensorflow(request)
     targets = {platform: _target(request, choice, platform) for platform in request.platforms}
     warnings = [wanted.warning] if wanted.warning else []
+    if draft.is_new:
+        warnings += held_back(draft.request, request, choice.release, host)
     if not choice.patch.is_verified:
         basis = "its release is" if choice.release.is_verified else "its wheel's metadata says"
         message = f"TensorFlow {choice.patch.version} is newer than this provision, and "

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from provisioner.catalog.builds import DEFAULT_BUILD, Build, ever_uses_cuda
 from provisioner.catalog.compat import V1, V1_OFFERED_FROM, compat_for
-from provisioner.catalog.platforms import platforms
+from provisioner.catalog.platforms import WINDOWS
 from provisioner.catalog.releases import (
     Patch,
     Release,
@@ -141,7 +141,7 @@ def _no_build(release: Release, request: Request) -> ProvisionError:
     has_cpu_build = bool(release.build(name, platform, cuda=False))
     if has_cpu_build and release.is_cpu_only:
         return NoGpuPackages(release, NO_GPU_BUILD, "")  # `check_gpu` words it
-    if has_cpu_build and built and platforms()[platform].linux_inside:
+    if has_cpu_build and built and platform == WINDOWS:
         return NoGpuPackages(release, NO_WINDOWS_BUILD, "")  # `check_gpu` words it
     if name == DEFAULT_BUILD and built:
         nearest = Alternative("release", by_nearness(built, release.minor)[0], request.compat)

@@ -13,6 +13,7 @@ from provisioner.project.manifest import FORMAT_VERSION, parse_default, parse_ma
 from provisioner.project.request import Request, name_problem
 from provisioner.project.root import MANIFEST_NAME, OWN_DIR_NAME, find_root
 from provisioner.system.files import digest_of, read_text
+from provisioner.system.wsl import in_our_distribution
 
 _YES = ("1", "true", "yes", "on")
 
@@ -24,6 +25,7 @@ class Local:
     prefix: str = ""
     cuda_dirs: tuple[str, ...] = ()
     cuda: bool | None = None  # whether NVIDIA's libraries are wanted; None until somebody says
+    wsl: bool | None = None  # whether the environment is in WSL2; None where nothing was typed
 
     def updated(self, typed: "Local") -> "Local":
         """What was typed comes first, then PROVISION_NO_CUDA, then what is remembered."""
@@ -32,10 +34,11 @@ class Local:
             cuda = typed.cuda
         elif typed.cuda_dirs and cuda is False:
             cuda = True
-        return Local(typed.prefix or self.prefix, typed.cuda_dirs or self.cuda_dirs, cuda)
+        wsl = self.wsl if typed.wsl is None else typed.wsl or None
+        return Local(typed.prefix or self.prefix, typed.cuda_dirs or self.cuda_dirs, cuda, wsl)
 
     def to_table(self) -> dict[str, Any]:
-        table = {"prefix": self.prefix, "cuda-dirs": list(self.cuda_dirs)}
+        table = {"prefix": self.prefix, "cuda-dirs": list(self.cuda_dirs), "wsl": self.wsl}
         chosen = {} if self.cuda is None else {"cuda": self.cuda}
         return {key: value for key, value in table.items() if value} | chosen
 
@@ -49,7 +52,8 @@ class Project:
         self.own_dir = root / OWN_DIR_NAME
         self.local_path = self.own_dir / "local.toml"
         # Names can't start with a dot, so these never collide with an environment.
-        self.pending_dir = self.own_dir / ".pending"
+        # Windows and WSL2 can't finish each other's work, so each has a journal of its own.
+        self.pending_dir = self.own_dir / (".pending-wsl" if in_our_distribution() else ".pending")
 
     @classmethod
     def find(cls) -> "Project":
@@ -115,9 +119,12 @@ class Project:
         try:
             table = data.get("environments", {}).get(name, {})
             prefix, folders = table.get("prefix", ""), table.get("cuda-dirs", [])
-            is_typed = isinstance(folders, list) and isinstance(table.get("cuda", True), bool)
+            switches = table.get("cuda"), table.get("wsl") or None
+            is_typed = isinstance(folders, list) and all(
+                isinstance(each, bool | None) for each in switches
+            )
             if data.get("version", FORMAT_VERSION) == FORMAT_VERSION and is_typed:
-                return Local(os.fspath(prefix), tuple(map(os.fspath, folders)), table.get("cuda"))
+                return Local(os.fspath(prefix), tuple(map(os.fspath, folders)), *switches)
         except (AttributeError, TypeError):
             pass
         raise ProvisionError(
@@ -127,7 +134,9 @@ class Project:
         )
 
     def prefix(self, name: str, local: Local | None = None) -> Path:
-        if chosen := (local or self.local(name)).prefix:
+        chosen = (local or self.local(name)).prefix
+        # In WSL2, one that was chosen for Windows waits for `sync --no-wsl`.
+        if chosen and (chosen.startswith("/") or not in_our_distribution()):
             return self.root / chosen
         if shared := os.environ.get("PROVISION_ENVS_DIR"):
             # One folder a project, or two projects' tf-2.4 would replace each other.

@@ -8,6 +8,7 @@ import json
 import os
 import sys
 
+TCC_DRIVER = 35
 COMPUTE_CAPABILITY_MAJOR = 75
 COMPUTE_CAPABILITY_MINOR = 76
 
@@ -44,6 +45,14 @@ def describe_gpu(cuda: ctypes.CDLL, index: int) -> "tuple[str, int]":
     return name.value.decode("utf-8", "replace"), major.value * 10 + minor.value
 
 
+def is_tcc(cuda: ctypes.CDLL, index: int) -> bool:
+    device, answer = ctypes.c_int(), ctypes.c_int()
+    if os.name == "nt":
+        cuda.cuDeviceGet(ctypes.byref(device), index)
+        cuda.cuDeviceGetAttribute(ctypes.byref(answer), TCC_DRIVER, device)
+    return bool(answer.value)
+
+
 def driver_number() -> str:
     nvml = first_loadable(NVML)
     if nvml is None or not hasattr(nvml, "nvmlInit_v2") or nvml.nvmlInit_v2() != 0:
@@ -68,6 +77,7 @@ def describe(with_number: bool) -> "dict[str, object]":
         "cuda": "{}.{}".format(major, minor) if major else "",
         "driver": driver_number() if with_number else "",
         "gpus": [describe_gpu(cuda, index) for index in range(count.value)],
+        "tcc": [index for index in range(count.value) if is_tcc(cuda, index)],
     }
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from provisioner.errors import ProvisionError
 from provisioner.system.folders import trash_dir
+from provisioner.system.wsl import is_on_a_windows_drive
 
 MAX_TEXT_BYTES = 10_000_000
 _JUNCTION = 0xA0000003  # its reparse tag
@@ -117,6 +118,8 @@ def digest_of(key: str | bytes | Path, length: int) -> str:
 
 def is_held(error: OSError) -> bool:
     """Whether another program has the file open. A Windows share says so to other systems too."""
+    if error.errno == errno.EACCES and is_on_a_windows_drive(str(error.filename)):
+        return True  # which is all that WSL2 makes of it
     return getattr(error, "winerror", 0) in _HELD_ON_WINDOWS or error.errno == errno.ETXTBSY
 
 

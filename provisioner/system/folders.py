@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -20,6 +21,25 @@ def cache_root() -> Path:
 def trash_dir() -> Path:
     """For files that can't be deleted yet. On the cache's disk, as is every link to its files."""
     return cache_root() / ".provision-trash"
+
+
+def jupyter_folder() -> Path:
+    """Where jupyter_core looks; it isn't ours to import, as Jupyter may be in any environment."""
+    if chosen := os.environ.get("JUPYTER_DATA_DIR"):
+        return Path(chosen).absolute()
+    new_layout = os.environ.get("JUPYTER_PLATFORM_DIRS", "no").lower()
+    if new_layout not in ("no", "n", "false", "off", "0", "0.0"):
+        import platformdirs
+
+        return platformdirs.user_data_path(
+            "jupyter" if sys.platform == "linux" else "Jupyter", appauthor=False
+        )
+    if sys.platform == "darwin":
+        return Path.home() / "Library" / "Jupyter"
+    if sys.platform == "win32":
+        roaming = os.environ.get("APPDATA")
+        return Path(roaming, "jupyter") if roaming else Path.home() / ".jupyter" / "data"
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "jupyter")
 
 
 def real_folder(folder: Path) -> Path:

@@ -13,6 +13,7 @@ from provisioner.catalog.platforms import platforms
 from provisioner.system.folders import real_folder
 from provisioner.system.prefix import this_platform
 from provisioner.system.processes import run_child
+from provisioner.system.wsl import is_wsl
 
 RUNTIME_DIR = real_folder(Path(__file__).parent.parent / "runtime")
 _PF_AVX_INSTRUCTIONS_AVAILABLE = 39
@@ -22,6 +23,7 @@ _FIRST_BUILD_REPORTING_AVX = 19041
 class Gpu(NamedTuple):
     name: str
     capability: int  # 86 for 8.6
+    is_tcc: bool = False  # Windows' driver runs it for computing alone
 
     def __str__(self) -> str:
         return f"{self.name} (compute capability {self.capability // 10}.{self.capability % 10})"
@@ -48,7 +50,10 @@ def detect_host() -> Host:
     answer = _ask_driver()
     return Host(
         platform=this_platform(),
-        gpus=tuple(Gpu(*gpu) for gpu in answer.get("gpus", [])),
+        gpus=tuple(
+            Gpu(name, capability, is_tcc=number in answer["tcc"])
+            for number, (name, capability) in enumerate(answer.get("gpus", []))
+        ),
         driver=answer.get("driver", ""),
         driver_cuda=answer.get("cuda", ""),
         driver_status=answer.get("status"),
@@ -83,12 +88,6 @@ def _has_avx() -> bool:
         return bool(present(_PF_AVX_INSTRUCTIONS_AVAILABLE))
     flags = [line for line in _read_proc("cpuinfo").splitlines() if line.startswith("flags")]
     return not flags or "avx" in flags[0].split()
-
-
-def is_wsl() -> bool:
-    # A kernel that the user built needn't name Microsoft.
-    named = sys.platform == "linux" and "WSL_DISTRO_NAME" in os.environ
-    return named or "microsoft" in _read_proc("sys/kernel/osrelease").lower()
 
 
 def _read_proc(name: str) -> str:

@@ -5,11 +5,14 @@ import re
 import shlex
 
 from provisioner.system.shells import current_shell
+from provisioner.system.wsl import caller, word_for_the_user
 
 
 def quoted(text: object) -> str:
-    """`text` as one argument in this machine's shells."""
-    word = str(text)
+    """`text` as one argument in the user's shell."""
+    word = word_for_the_user(str(text))
+    if called := caller():
+        return for_windows(word, called.shell)
     if os.name != "nt":
         return shlex.quote(word)
     return word if re.fullmatch(r"[\w./:-]+", word) else for_windows(word, current_shell()[0])

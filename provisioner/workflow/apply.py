@@ -8,7 +8,7 @@ from provisioner.catalog.platforms import platforms, supported_platforms
 from provisioner.catalog.releases import minor_of, releases
 from provisioner.environment.location import location_problems, require_usable
 from provisioner.environment.locked import LockedEnvironment
-from provisioner.environment.state import read_state
+from provisioner.environment.state import MARKER, read_state
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.install.compiler import check_compiler
 from provisioner.install.installer import Installed, InstallOptions, install
@@ -68,9 +68,11 @@ def installing(
     _require_installable(locked)
     usual = locked.project.prefix(locked.name)
     warn_about_location(locked, locked.here.source, reporter)
+    if locked.local.wsl and not locked.project.local(locked.name).wsl:
+        usual = locked.project.own_dir / locked.name  # where Windows had it
     with install(locked, options or InstallOptions(), reporter) as installed:
         yield installed
-    if usual != locked.prefix and read_state(usual):
+    if usual != locked.prefix and (usual / MARKER).exists():
         message = f"The earlier copy in {usual} is no longer used."
         reporter.warn(Problem("environment-left", message, (Fix("Delete it when you like."),)))
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from provisioner.errors import ProvisionError
+from provisioner.errors import MovingToWsl, ProvisionError
 from provisioner.planning.alternatives import Alternative, Alternatives
 from provisioner.planning.fixes import edit_of, with_edit
-from provisioner.problems import Edit, Problem, Retry
+from provisioner.problems import Edit, InWsl, Problem, Retry
 from provisioner.project.project import Project
 from provisioner.project.request import default_name
 from provisioner.reporting import Reporter
@@ -46,9 +46,10 @@ def ask(offer: Problem, names: list[str], reporter: Reporter) -> tuple[Edit, str
         return None
     if answer is False:
         raise ProvisionError("cancelled", "Nothing was created.")
+    if isinstance(answer.action, InWsl):
+        raise MovingToWsl(answer.action)
     if not isinstance(answer.action, Edit):
-        message = "Nothing was created, since that option goes on inside WSL2."
-        raise ProvisionError("cancelled", message, "Follow its steps above.")
+        raise ProvisionError("cancelled", "Nothing was created.", answer)
     return answer.action, names[offer.fixes.index(answer)]
 
 
@@ -61,7 +62,7 @@ def _data(choice: Alternative, replaces: bool, reporter: Reporter) -> dict[str, 
     return {
         "kind": choice.kind,
         "release": choice.minor,
-        "inside_wsl": bool(choice.inside),
+        "inside_wsl": choice.in_wsl,
         "what": what,
         "cost": cost or "none",
         "proof": tested,

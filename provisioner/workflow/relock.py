@@ -9,6 +9,7 @@ from provisioner.errors import ProvisionError
 from provisioner.locking.lockfile import lock_schema, parse_lock, render_lock
 from provisioner.locking.model import Lock, LockOptions
 from provisioner.locking.sizes import large_guesses
+from provisioner.planning import wsl
 from provisioner.planning.draft import Draft
 from provisioner.planning.moving import edited
 from provisioner.planning.plan import Plan, fix_planner, make_plan, plans_by_python
@@ -26,7 +27,12 @@ def plan_edit(stored: LockedEnvironment, edit: Edit, host: Host) -> Plan:
     """If it names a TensorFlow, what planning chose for the old one is chosen again."""
     look_up(edit.set.get("tensorflow", stored.request.tensorflow))
     request, moves = edited(stored.request, edit, stored.tensorflow), "tensorflow" in edit.set
-    return make_plan(request, host, keep="" if moves else stored.tensorflow, fit_cards=moves)
+    if not (moves and stored.local.wsl and wsl.has_no_build_for_windows(request)):
+        return make_plan(request, host, keep="" if moves else stored.tensorflow, fit_cards=moves)
+    plan = make_plan(wsl.linux_for_windows(request), host, fit_cards=True)
+    message = f"TensorFlow {plan.release.minor} has no GPU build for native Windows, so the lock "
+    message += "is no longer for it. Teammates on Windows take it with `provision sync --wsl`."
+    return replace(plan, warnings=[*plan.warnings, Problem("platform-dropped", message)])
 
 
 def lock_edit(

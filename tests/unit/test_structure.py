@@ -25,6 +25,7 @@ LAYERS = [
     "doctor",
     "explain",
     "repair",
+    "wsl",
     "workflow",
     "fix",
     "commands",

@@ -1,6 +1,5 @@
 """An action as the command that carries it out, by what was typed and whose environment it is."""
 
-import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +10,15 @@ from provisioner.cli.invocation import Invocation
 from provisioner.cli.render import edits
 from provisioner.cli.render.command_line import CommandLine, options_of
 from provisioner.errors import ProvisionError
-from provisioner.planning import moving
+from provisioner.planning import moving, wsl
 from provisioner.planning.release_spec import usual_name
-from provisioner.problems import Action, Command, Edit, Manual, Repair, Retry, Shell, Sync
+from provisioner.problems import Action, Command, Edit, InWsl, Manual, Repair, Retry, Shell, Sync
 from provisioner.project.project import Project
 from provisioner.project.request import FIELDS, Request
+from provisioner.system.wsl import caller
 
 # Typed for one command, they still hold for the one that is suggested in its place.
-_CARRIED_OVER = ("--no-install", "--gpu", "--driver", "--json", "--requirements")
+_CARRIED_OVER = ("--no-install", "--gpu", "--driver", "--json", "--requirements", "--wsl")
 
 
 class Speller:
@@ -40,13 +40,27 @@ class Speller:
 
     def words(self, action: Action | None) -> list[str]:
         match action:
+            case Shell(words) if caller() and words[0] == "pip":
+                return self.words(Command("run", words))
+            case Shell(words) if caller() and words[0].startswith("/"):
+                return ["provision", "wsl", "run", *words]
             case Shell(words):
                 return list(words)
             case Manual(_, then):
-                # It may be typed inside WSL2, and Windows takes either slash.
-                return [w.replace(os.sep, "/") for w in self.words(then)]
+                return self.words(then)
+            case InWsl(edit):
+                # The option itself puts Linux in the place of Windows.
+                replaced, added = (
+                    {name: value for name, value in part.items() if name != "platforms"}
+                    for part in (edit.set, edit.add)
+                )
+                retry = edit.retry._replace(add=(*edit.retry.add, "--wsl"))
+                return self._editing(Edit(replaced, added, edit.drop, retry))
             case Retry(("--prefix", _)) if "--prefix" not in options_of(self.typed.verb):
                 return self.words(Sync(action.add))
+            case Retry(add) if self.typed.verb == "wsl":  # whose options follow its subcommand
+                typed = [word for option in self.typed.options for word in option]
+                return ["provision", "wsl", *self.typed.arguments, *typed, *add, *self.program]
             case Retry() if self.typed.verb == "fix" and not edits.takes(self.typed, action.add):
                 return self._editing(Edit(retry=action))
             case Retry():
@@ -111,6 +125,9 @@ class Speller:
         if self.has_moved_on:  # and `upgrade` has renamed an environment with the usual name
             name = usual_name(asked) if name == usual_name(stored) else name
             stored = asked
+        if "--wsl" in edit.retry.add:  # which adds Linux by itself
+            stored = wsl.with_linux(stored)
+            asked = replace(wsl.with_linux(asked), platforms=stored.platforms)
         line = edits.changing(stored, wanted := moving.edited(asked, edit))
         if not edits.takes(line, edit.retry.add):
             line = edits.replacing(wanted)

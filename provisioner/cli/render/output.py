@@ -13,6 +13,7 @@ from provisioner.cli.render import problems
 from provisioner.cli.render.transfer import Transfer
 from provisioner.problems import Action, Fix, Problem
 from provisioner.system.urls import redact
+from provisioner.system.wsl import text_for_the_user, word_for_the_user
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -53,13 +54,14 @@ class ConsoleReporter:
         self._lock = threading.RLock()
 
     def say(self, text: str) -> None:
+        text = text_for_the_user(redact(text))
         with self._lock:
             if self._bars:
                 from rich.text import Text
 
-                self._bars.console.print(Text.from_ansi(redact(text)), soft_wrap=True)
+                self._bars.console.print(Text.from_ansi(text), soft_wrap=True)
             else:
-                _print(redact(text), sys.stderr)
+                _print(text, sys.stderr)
 
     def warn(self, *warnings: Problem) -> None:
         for warning in warnings:
@@ -98,6 +100,7 @@ class ConsoleReporter:
     def confirm(self, question: str, *, unattended: bool) -> bool:
         import typer
 
+        question = text_for_the_user(question)
         return typer.confirm(question, default=False, err=True) if self.can_ask else unattended
 
     def choose_fix(self, problem: Problem, *, has_default: bool = True) -> Fix | bool:
@@ -188,13 +191,24 @@ reporter = ConsoleReporter()
 def emit(as_json: bool, data: dict[str, Any], text: str) -> None:
     """Print a command's result."""
     reporter.close()
+    text = text_for_the_user(text)
     if as_json:
         warnings = [problems.warning_data(*each) for each in reporter.warnings]
-        text = json.dumps(
-            {**data, **reporter.recorded, "warnings": warnings}, indent=2, default=str
-        )
+        whole = {**data, **reporter.recorded, "warnings": warnings}
+        text = json.dumps(_for_the_user(whole), indent=2, default=str)
     if text:
         _print(text, sys.stdout)
+
+
+def _for_the_user(value: Any) -> Any:
+    """A part of the JSON, with its paths as the user's system spells them."""
+    if isinstance(value, dict):
+        return {key: _for_the_user(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_the_user(each) for each in value]
+    if isinstance(value, Path):
+        return word_for_the_user(str(value))
+    return text_for_the_user(value) if isinstance(value, str) else value
 
 
 def emit_error(as_json: bool, error: Problem) -> None:

@@ -7,6 +7,7 @@ from provisioner.cli.invocation import Invocation
 from provisioner.problems import Action, Fix, Manual, Problem, in_offered_order
 from provisioner.system.quoting import quoted
 from provisioner.system.urls import redact
+from provisioner.system.wsl import word_for_the_user
 
 
 class SpeltFix(NamedTuple):
@@ -34,7 +35,7 @@ class SpeltFix(NamedTuple):
 
 
 def typed(words: Iterable[str]) -> str:
-    """As it is typed in this machine's shell."""
+    """As it is typed in the user's shell."""
     return " ".join(map(quoted, words))
 
 
@@ -44,7 +45,7 @@ def command_for(action: Action, invocation: Invocation, *, is_done: bool = False
         return []
     from provisioner.cli.render import actions  # it loads the parser, which `run` does without
 
-    return actions.Speller(invocation, is_done).words(action)
+    return list(map(word_for_the_user, actions.Speller(invocation, is_done).words(action)))
 
 
 def spell(problem: Problem, invocation: Invocation) -> list[SpeltFix]:

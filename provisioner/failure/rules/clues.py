@@ -62,8 +62,8 @@ def gather(hits: list[Hit]) -> Clues:
         {minor for minor, release in releases().items() if pythons & set(release.pythons)},
     ]
     capabilities = [int(re.sub(r"\D", "", text)) for text in values("capability")]
-    words = (re.findall(r"[a-z]+|\d+", h.evidence.lower()) for h in hits if h.rule.id == "gpu-name")
-    gpus = [*capabilities, *filter(None, map(capability_of_card, words))]
+    names = (hit.evidence for hit in hits if hit.rule.id == "gpu-name")
+    gpus = [*capabilities, *filter(None, map(capability_of_card, names))]
     last = next(iter(values("series")), last_driver(gpus) if gpus else None)
     wsl, is_examined = (any(hit.rule.id == name for hit in hits) for name in ("wsl", "examined"))
     platform = next(iter(platforms), "")

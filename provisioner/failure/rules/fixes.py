@@ -17,6 +17,7 @@ from provisioner.failure.rules.rulebook import Rule, load_rules, terms
 from provisioner.planning.alternatives import Alternative, alternatives
 from provisioner.planning.api_usage import last_of_series
 from provisioner.planning.fixes import edit_of, with_edit
+from provisioner.planning.wsl import is_worth_offering
 from provisioner.problems import Action, Command, Details, Edit, Fix, Manual, Shell, adding
 from provisioner.project.request import Request
 from provisioner.system.host import Gpu, Host
@@ -50,6 +51,8 @@ def fixes_for(
                 fixes += _afresh(minors, clues)
             case "gpu":
                 fixes += _for_gpu(minors, clues, rule.assumed_capability)
+            case "in-wsl" if not is_worth_offering(_host(clues, clues.capabilities)):
+                pass
             case "code":
                 fixes += _for_code(rule.code, name, clues)
             case "add-on":
@@ -125,10 +128,13 @@ def _options(
     minor: str, clues: Clues, cards: Collection[int] = (), name: str = ""
 ) -> list[Alternative]:
     """The CPU is among them only if the release itself can't have the GPU."""
-    host = Host(_platform(clues), tuple(Gpu("", card) for card in cards))
-    found = options_for(releases()[minor], host, names=[name] if name else [])
-    is_on_gpu = any(each.kind != "cpu" and not each.inside for each in found)
+    found = options_for(releases()[minor], _host(clues, cards), names=[name] if name else [])
+    is_on_gpu = any(each.kind != "cpu" and not each.in_wsl for each in found)
     return [each for each in found if each.kind != "cpu" or not is_on_gpu]
+
+
+def _host(clues: Clues, cards: Collection[int]) -> Host:
+    return Host(_platform(clues), tuple(Gpu("", card) for card in cards))
 
 
 def _afresh(minors: list[str], clues: Clues) -> list[Fix]:
@@ -144,10 +150,8 @@ def _afresh(minors: list[str], clues: Clues) -> list[Fix]:
 
 def as_create(option: Alternative) -> Fix:
     """With none of the packages that are there now."""
-    fix, action = option.fix, option.fix.action
-    command = Command("create", option.options)
-    action = action._replace(then=command) if isinstance(action, Manual) else command
-    return fix._replace(summary=f"{fix.summary}, in a new environment", action=action)
+    summary = f"{option.fix.summary}, in a new environment"
+    return option.fix._replace(summary=summary, action=Command("create", option.options))
 
 
 def _with_package(package: str, minors: list[str], clues: Clues) -> list[Fix]:

@@ -1,0 +1,190 @@
+"""Handing a command to the Linux copy of this tool, which is set up first if need be."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from provisioner.errors import ProvisionError
+from provisioner.problems import Fix, Problem, Retry
+from provisioner.reporting import Reporter
+from provisioner.system.folders import jupyter_folder
+from provisioner.system.shells import current_shell
+from provisioner.system.wsl import CALLER_VARIABLE, Caller
+from provisioner.wsl import variables, wsl_exe
+from provisioner.wsl.paths import Unreachable, linux_path, linux_word, may_be_a_path
+from provisioner.wsl.record import Record, own_folder, read_record
+from provisioner.wsl.wsl_exe import Stream
+
+_CAPTURED: dict[str, Stream] = {
+    "stdin": subprocess.DEVNULL,
+    "stdout": subprocess.PIPE,
+    "stderr": subprocess.DEVNULL,
+}
+
+
+class Ended(NamedTuple):
+    status: int
+    output: bytes  # if it went to a pipe
+
+
+class _NotStarted(Exception):
+    """WSL or the Linux copy failed before the command began."""
+
+
+def forward(words: Sequence[str], reporter: Reporter, *, stdout: Stream = None) -> Ended:
+    """The command gets the terminal and Ctrl-C. `words` are those after `provision`."""
+    folder, arguments = _current_folder(), [linux_word(word) for word in words]
+    _warn_of_backslashes(arguments, reporter)
+    record = read_record()
+    if not record.is_current:
+        record = _set_up(reporter)
+    with suppress(_NotStarted):
+        return _run(record, "provisioner", arguments, folder, stdout=stdout)
+    record = _set_up(reporter, broken=record)
+    if sys.stdin and not sys.stdin.isatty():
+        message = "WSL2 had to be set up again, and part of this command's input may be lost."
+        raise ProvisionError("wsl-set-up-again", message, Fix("It is ready now", Retry()))
+    with suppress(_NotStarted):
+        return _run(record, "provisioner", arguments, folder, stdout=stdout)
+    raise _refusal("damaged")
+
+
+def ask(words: Sequence[str], reporter: Reporter) -> dict[str, Any] | None:
+    """The JSON that a command gives in the distribution. None if there is no such place."""
+    record = read_record() if os.name == "nt" else Record()
+    if not record.tool:
+        return None
+    folder = "/"
+    with suppress(Unreachable):
+        folder = _current_folder()
+    try:
+        ended = _run(record, "provisioner", [*words, "--json"], folder, **_CAPTURED)
+    except _NotStarted:
+        message = "The environments in WSL2 are left out, since its distribution doesn't start."
+        reporter.warn(Problem("wsl-unavailable", message, (Fix("`provision wsl` says why."),)))
+        return None
+    answer: dict[str, Any] = json.loads(ended.output)
+    if error := answer.get("error"):
+        raise ProvisionError(error["code"], error["message"], error["fix"])
+    return answer
+
+
+def _current_folder() -> str:
+    """In the case that the disk has it, since Linux tells projects apart by their paths."""
+    return linux_path(os.path.realpath(os.getcwd())).rstrip("/") or "/"
+
+
+def _warn_of_backslashes(arguments: list[str], reporter: Reporter) -> None:
+    for word in filter(may_be_a_path, arguments):
+        message = f"{word} is passed on as it is, and Linux doesn't split a path at a backslash."
+        reporter.warn(
+            Problem("wsl-backslash", message, (Fix("If it is a path, write it with /."),))
+        )
+
+
+def _refusal(state: str) -> ProvisionError:
+    from provisioner.wsl.refusals import refusal
+
+    return refusal(state)
+
+
+def _set_up(reporter: Reporter, broken: Record | None = None) -> Record:
+    from provisioner.wsl import distribution, linux_copy
+
+    def install_tool() -> str:
+        new = Record(tool=linux_copy.send(reporter))
+        with suppress(_NotStarted, ValueError):
+            ended = _run(new, "provisioner.wsl.completion", [], "/", **_CAPTURED | {"stderr": None})
+            if not ended.status:
+                return new.tool
+            raise ProvisionError(*json.loads(ended.output))
+        raise _refusal("damaged")
+
+    linux_path(str(own_folder()))  # refused now, rather than after the downloads
+    return distribution.set_up(reporter, install_tool, broken=broken)
+
+
+def _run(
+    record: Record,
+    module: str,
+    arguments: Sequence[str],
+    folder: str,
+    **streams: Stream,
+) -> Ended:
+    """`streams` replace ours. With an input of its own, it doesn't get the console."""
+    has_console = "stdin" not in streams
+    with ExitStack() as stack:
+        network = variables.network_variables(renew_certificates=arguments[:1] != ["run"])
+        network = variables.through_a_tunnel(network, lambda to: _tunnel(record, to, stack))
+        users = variables.users_variables(variables.as_they_were_set())
+        lifeline = stack.enter_context(_lifeline())
+        caller = _caller(folder, lifeline, {**users, **network, "LANG": "C.UTF-8"})
+        sys.stdout.flush()
+        child = wsl_exe.start(
+            [*wsl_exe.INSIDE, record.python, "-I", "-m", module, *arguments],
+            passed={CALLER_VARIABLE: json.dumps(caller._asdict())},
+            has_console=has_console,
+            **streams,
+        )
+        output = wsl_exe.wait(child)
+        status = _status_in(Path(f"{lifeline}.status"))
+    if not has_console and status == 128 + signal.SIGINT:
+        raise KeyboardInterrupt
+    return Ended(status, output)
+
+
+def _caller(folder: str, lifeline: Path, passed: dict[str, str]) -> Caller:
+    jupyter = ""
+    with suppress(Unreachable):
+        jupyter = linux_path(str(jupyter_folder()))
+    launcher = [sys.executable, "-I", "-m", "provisioner"]
+    return Caller(folder, linux_path(str(lifeline)), passed, current_shell()[0], jupyter, launcher)
+
+
+@contextmanager
+def _lifeline() -> Iterator[Path]:
+    """A file that Windows deletes when this process ends, in any way. Ctrl-C adds a byte."""
+    path = own_folder() / "running" / os.urandom(8).hex()
+    path.parent.mkdir(exist_ok=True)
+    handle = os.open(path, os.O_CREAT | os.O_WRONLY | getattr(os, "O_TEMPORARY", 0))
+    before = signal.signal(signal.SIGINT, lambda *_: os.write(handle, b"!"))
+    try:
+        yield path
+    finally:
+        signal.signal(signal.SIGINT, before)
+        os.close(handle)
+
+
+def _status_in(file: Path) -> int:
+    try:
+        text = file.read_text()
+    except FileNotFoundError:
+        raise _NotStarted from None
+    file.unlink()
+    if not text:
+        raise ProvisionError(
+            "wsl-stopped",
+            "WSL2 stopped before the command had ended.",
+            "`wsl --shutdown` does that, and so does a lack of memory: WSL2 gets half of it, "
+            "unless .wslconfig says otherwise.",
+        )
+    return int(text)
+
+
+def _tunnel(record: Record, targets: list[tuple[str, int]], stack: ExitStack) -> list[int]:
+    from provisioner.wsl import tunnel
+
+    command = [*wsl_exe.INSIDE, record.python, "-I", "-m", tunnel.__name__, str(len(targets))]
+    pipe = subprocess.PIPE
+    child = wsl_exe.start(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+    assert child.stdin and child.stdout
+    stack.callback(child.stdin.close)
+    if not (ports := tunnel.join(child.stdout, child.stdin, targets)):
+        raise _NotStarted
+    return ports

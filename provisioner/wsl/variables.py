@@ -1,0 +1,131 @@
+"""The variables that a forwarded command gets: the user's own, and how to reach the network."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from provisioner.engines.settings import FORWARDED_SETTINGS, netrc_path, settings
+from provisioner.wsl import registry
+from provisioner.wsl.paths import Unreachable, linux_path, linux_value
+from provisioner.wsl.record import own_folder
+
+# They describe Windows, its shells or its Pythons, or are set again for Linux.
+_LEFT_BEHIND = re.compile(
+    r"ALLUSERSPROFILE|(LOCAL)?APPDATA|(COMMON)?PROGRAM(FILES|W6432|DATA).*|COMSPEC|DRIVERDATA|"
+    r"HOME(DRIVE|PATH)?|LOGONSERVER|OS|PATH(EXT)?|PROCESSOR_.*|PROMPT|PS\w*(PATH|PREFERENCE)|PUBLIC|"
+    r"SYSTEM(DRIVE|ROOT)|TE?MP(DIR)?|USER(PROFILE)?|WINDIR|WSL.*|"
+    r"_|(OLD)?PWD|SHELL|SHLVL|LOGNAME|HOSTNAME|TERM|LANG|LC_.*|DISPLAY|PS1|MSYS.*|MINGW.*|"
+    r"ORIGINAL_.*|(MAN|INFO|EXE|ACLOCAL_|PKG_CONFIG_)PATH|SSH_.*|GIT_(ASKPASS|EXEC_PATH)|XDG_.*|LD_.*|"
+    r"PYTHON(HOME|USERBASE|EXECUTABLE|STARTUP)|VIRTUAL_ENV.*|_?CONDA.*|(PIP|UV|JPY|JUPYTER)_.*|"
+    r"CUDA_(PATH|HOME).*|JAVA_HOME|PROVISION_\w+_DIR|_PROVISION_.*|"
+    r"\w+_PROXY|SSL_CERT_.*|\w+_CA_BUNDLE|NETRC",
+    re.IGNORECASE,
+)
+_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
+_SERVER_AUTHENTICATION = "1.3.6.1.5.5.7.3.1"
+_ON_LOCALHOST = re.compile(r"(\w+://(?:[^/\s]*@)?|^)(localhost|127\.0\.0\.1|\[::1\]):(\d+)", re.I)
+
+
+def users_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Such as CUDA_VISIBLE_DEVICES or an API key, with Linux's spelling of their paths."""
+    programs = [variables.get(name) or "\0" for name in ("ProgramFiles", "SystemRoot")]
+    passed = {}
+    for name, value in variables.items():
+        is_a_windows_program = value.startswith(tuple(programs))
+        if name.isidentifier() and not _LEFT_BEHIND.fullmatch(name) and not is_a_windows_program:
+            passed[name] = _translated(name, value)
+    return passed
+
+
+def _translated(name: str, value: str) -> str:
+    """A folder that WSL can't reach stays as it is, so that only a program which uses it fails."""
+    with suppress(Unreachable):
+        if name.upper() == "PYTHONPATH":
+            return ":".join(linux_value(part).replace("\\", "/") for part in value.split(";"))
+        return linux_value(value)
+    return value
+
+
+def as_they_were_set() -> dict[str, str]:
+    """With the case of their names, which `os.environ` forgets on Windows."""
+    return dict(sys.modules["nt"].environ)
+
+
+def network_variables(*, renew_certificates: bool) -> dict[str, str]:
+    """They may hold passwords, so they travel in a variable and are never written."""
+    found = settings()
+    uv = {
+        name: ",".join(map(linux_value, value.split(",")))
+        for name, value in found.uv_variables.items()
+    }
+    channels = {name: linux_value(address) for name, address in found.custom_channels.items()}
+    passed = {FORWARDED_SETTINGS: json.dumps([uv, linux_value(found.channel_alias), channels])}
+    if index := re.search(r"\w+://\S+", uv.get("UV_DEFAULT_INDEX", "")):
+        passed["PIP_INDEX_URL"] = index[0]  # for the user's own pip
+    for scheme, address in _proxies().items():
+        passed[f"{scheme}_proxy"] = passed[f"{scheme.upper()}_PROXY"] = address
+    if logins := netrc_path():
+        passed["NETRC"] = linux_path(str(logins))
+    bundle = os.path.abspath(os.environ.get("SSL_CERT_FILE") or _certificates(renew_certificates))
+    return passed | dict.fromkeys(_CERTIFICATE_VARIABLES, linux_path(bundle))
+
+
+def _proxies() -> dict[str, str]:
+    """By scheme, with the exceptions under `no`."""
+    named = {s: os.environ.get(f"{s}_proxy", "") for s in ("http", "https", "all", "no")}
+    proxies = {scheme: address for scheme, address in named.items() if address}
+    if not proxies and sys.platform == "win32" and (system := registry.system_proxy_settings()):
+        from urllib.request import getproxies
+
+        proxies = getproxies()
+        hosts = (host.lstrip("*") for host in system.get("ProxyOverride", "").split(";"))
+        proxies["no"] = ",".join(host for host in hosts if re.fullmatch(r"[\w.-]+", host))
+    if proxies:
+        proxies["no"] = ",".join(filter(None, [proxies.get("no"), "localhost,127.0.0.1"]))
+    return proxies
+
+
+def _certificates(renew: bool) -> Path:
+    """The authorities that Windows trusts, a company's among them, and the usual ones."""
+    path = own_folder() / "certificates.pem"
+    if sys.platform == "win32" and (renew or not path.exists()):
+        import ssl
+
+        import certifi
+
+        from provisioner.system.files import write_atomic
+
+        text = certifi.contents()
+        for der, encoding, purposes in [
+            *ssl.enum_certificates("ROOT"),
+            *ssl.enum_certificates("CA"),
+        ]:
+            is_for_servers = isinstance(purposes, bool) or _SERVER_AUTHENTICATION in purposes
+            if encoding == "x509_asn" and is_for_servers:
+                text += ssl.DER_cert_to_PEM_cert(der)
+        if not path.exists() or path.read_bytes() != text.encode():
+            write_atomic(path, text)
+    return path
+
+
+def through_a_tunnel(
+    variables: dict[str, str], open_tunnel: Callable[[list[tuple[str, int]]], list[int]]
+) -> dict[str, str]:
+    """Linux has a localhost of its own. `open_tunnel` gives a port there for each of Windows'."""
+
+    def target(address: re.Match[str]) -> tuple[str, int]:
+        return address[2].strip("[]"), int(address[3])
+
+    addresses = {n: v for n, v in variables.items() if n.lower() != "no_proxy"}
+    found = (target(each) for text in addresses.values() for each in _ON_LOCALHOST.finditer(text))
+    if not (targets := list(dict.fromkeys(found))):
+        return variables
+    ports = dict(zip(targets, open_tunnel(targets), strict=True))
+    return variables | {
+        name: _ON_LOCALHOST.sub(lambda each: f"{each[1]}127.0.0.1:{ports[target(each)]}", text)
+        for name, text in addresses.items()
+    }
