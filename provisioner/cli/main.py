@@ -52,7 +52,7 @@ def _dispatch(arguments: list[str]) -> int:
         if in_our_distribution():
             from provisioner.wsl.linux_side import enter
 
-            enter()
+            enter(arguments)
         try:
             return _carry_out(typed)
         except MovingToWsl as moving:

@@ -1,11 +1,12 @@
 """On Windows: which commands are about an environment in WSL2, and sending them there."""
 
-import subprocess
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 
 from provisioner.cli.invocation import Invocation
 from provisioner.cli.render.output import reporter
+from provisioner.environment import ready_cache
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.problems import Command, Fix, Retry
 from provisioner.project.root import OWN_DIR_NAME, find_root
@@ -39,24 +40,37 @@ def is_for_wsl(typed: Invocation) -> bool:
 
 
 def _is_kept_in_wsl(typed: Invocation) -> bool:
+    root, name = find_root(), typed.value("--name", "-n")
+    if typed.verb == "run" and ready_cache.is_known_to_be_in_wsl(root, name):
+        return True
     from provisioner.project.project import Project
     from provisioner.wsl.record import read_record
 
     if typed.verb == "delete" and not read_record().id:
         return False  # it went with the distribution
-    project, name = Project.find(), typed.value("--name", "-n")
-    if not name and typed.verb in ("create", "fix") and typed.value("--tf"):
-        from provisioner.planning.release_spec import usual_name
-        from provisioner.project.request import Request
+    note, project = ready_cache.wsl_note(root, name), Project(root)
+    meant = name or _named_after_its_release(typed, project.requests) or project.pick("")
+    is_in_wsl = bool(project.local(meant).wsl)
+    if is_in_wsl and typed.verb == "run":
+        ready_cache.record_in_wsl(root, note)
+    return is_in_wsl
 
-        name = usual_name(Request(typed.value("--tf")))
-        if typed.verb == "fix" and name not in project.requests:
-            name = ""
-    return bool(project.local(name or project.pick("")).wsl)
+
+def _named_after_its_release(typed: Invocation, known: Collection[str]) -> str:
+    """The environment that --tf stands for, or "". `fix` moves one rather than make another."""
+    if typed.verb not in ("create", "fix") or not typed.value("--tf"):
+        return ""
+    from provisioner.planning.release_spec import usual_name
+    from provisioner.project.request import Request
+
+    name = usual_name(Request(typed.value("--tf")))
+    return name if typed.verb == "create" or name in known else ""
 
 
 def send_to_wsl(typed: Invocation, *, output_aside: bool = False) -> int:
     """Returns the exit status. With `output_aside`, its results go to standard error."""
+    import subprocess
+
     from provisioner.wsl.forwarding import forward
 
     _refuse_what_linux_cant_do(typed)

@@ -1,18 +1,17 @@
-"""The mirrors, proxies and certificates that the user has set up for pip, uv and conda."""
+"""The mirrors, proxies and certificates that the user has set up for pip, uv and conda.
 
-import configparser
+A `run` that goes to WSL2 reads them too, so what only a configuration file needs is loaded late.
+"""
+
 import json
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from provisioner.engines.uv_settings import connection_variables
 from provisioner.errors import ProvisionError
 from provisioner.problems import Fix, Retry
-from provisioner.system.cache import cache_part
-from provisioner.system.files import digest_of, read_text, write_atomic
 from provisioner.system.processes import once
 
 _SWITCHES = ("true", "false", "yes", "no", "on", "off", "truststore", "")
@@ -23,8 +22,7 @@ MISMATCH_FIX = "Run the command again. If it persists, the mirror serves a diffe
 OFFLINE_FIX = Fix("Run it once with the network", Retry(without=("--offline",)))
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """URLs may hold credentials: they go to servers, and nowhere else."""
 
     uv_variables: dict[str, str]
@@ -76,6 +74,9 @@ def _trust(*named: str) -> None:
     if extra := [path for path in extra if path.is_file() and str(path) != current]:
         import certifi
 
+        from provisioner.system.cache import cache_part
+        from provisioner.system.files import digest_of, write_atomic
+
         usual = Path(current if os.path.isfile(current) else certifi.where())
         bundle = b"\n".join(path.read_bytes() for path in dict.fromkeys([usual, *extra]))
         target = cache_part("repodata") / f"{digest_of(bundle, 16)}.pem"
@@ -87,6 +88,10 @@ def _trust(*named: str) -> None:
 def _pip_options() -> dict[str, str]:
     options: dict[str, str] = {}
     for path in filter(os.path.isfile, _pip_files()):
+        import configparser
+
+        from provisioner.system.files import read_text
+
         parser = configparser.RawConfigParser(strict=False)
         try:
             parser.read_string(read_text(path))
@@ -132,6 +137,7 @@ def _conda_options() -> dict[str, Any]:
     paths += [home / ".condarc", Path(os.environ.get("CONDARC", ""))]
     options: dict[str, Any] = {}
     for path in filter(os.path.isfile, paths):
+        from provisioner.system.files import read_text
         from provisioner.system.yamlfile import parse_yaml
 
         if isinstance(found := parse_yaml(read_text(path), str(path)), dict):

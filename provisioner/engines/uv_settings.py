@@ -2,12 +2,10 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from provisioner.errors import ProvisionError
-from provisioner.system.files import read_text
 
 _VARIABLES = re.compile(
     r"UV_(DEFAULT_INDEX|(EXTRA_)?INDEX(_.*)?|FIND_LINKS|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|"
@@ -41,6 +39,10 @@ def connection_variables() -> dict[str, str]:
     """As variables, since a password may go neither in a file of ours nor on a command line."""
     variables: dict[str, str] = {}
     for path in filter(os.path.isfile, _files()):
+        import tomllib
+
+        from provisioner.system.files import read_text
+
         try:
             table = tomllib.loads(read_text(path))
             found = _from_table(table | table.get("pip", {}), path.absolute().parent)

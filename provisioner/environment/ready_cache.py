@@ -16,6 +16,7 @@ from provisioner.project.root import MANIFEST_NAME, OWN_DIR_NAME, find_root
 
 FORMAT_VERSION = 2
 _FILE = f"{OWN_DIR_NAME}/.ready"
+_IN_WSL = f"{OWN_DIR_NAME}/.in-wsl"
 # They decide where an environment is, and what it holds.
 _VARIABLES = ("PROVISION_ENVS_DIR", "HOME", "USERPROFILE", "PROVISION_NO_CUDA")
 
@@ -54,6 +55,28 @@ def record_ready(
         record = {"stamp": _stamp(root), "entries": _entries(root) | {_key(typed_name): entry}}
         if (root / OWN_DIR_NAME / ".gitignore").exists() and not is_link(root / OWN_DIR_NAME):
             write_atomic(root / _FILE, json.dumps(record, default=str))
+
+
+def is_known_to_be_in_wsl(root: Path, typed_name: str) -> bool:
+    """On Windows it spares a command that is only forwarded the same reading."""
+    with suppress(OSError):
+        return (root / _IN_WSL).read_bytes() == wsl_note(root, typed_name)
+    return False
+
+
+def wsl_note(root: Path, typed_name: str) -> bytes:
+    """It changes with all that decides which environment is meant, and where that is."""
+    texts = [str(root / MANIFEST_NAME), str(root / OWN_DIR_NAME / "local.toml")]
+    return ascii([_key(typed_name), fingerprint(Inputs(texts, [], []))]).encode()
+
+
+def record_in_wsl(root: Path, note: bytes) -> None:
+    """`note` is from before the project was read."""
+    from provisioner.system.files import is_link, write_atomic
+
+    with suppress(OSError):
+        if not is_link(root / OWN_DIR_NAME):
+            write_atomic(root / _IN_WSL, note)
 
 
 def forget(root: Path) -> None:

@@ -77,8 +77,8 @@ def set_up(
         record = read_record()
         if record.id == found.id and record.is_current and record != broken:
             return record  # another command has done it meanwhile
-        write_record(Record(found.id))
         wsl_exe.run_inside("/bin/true")
+        write_record(Record(found.id))
         write_record(record := Record(found.id, install_tool(), tool_stamp()))
         return record
 

@@ -10,6 +10,7 @@ import re
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -21,7 +22,7 @@ _LOOK_EVERY = 0.1  # seconds
 _TIME_TO_TIDY_UP = 10
 
 
-def enter() -> None:
+def enter(arguments: Sequence[str] = ()) -> None:
     """Returns only in the process that is to carry the command out."""
     os.environ["PROVISION_ENVS_DIR"] = ENVIRONMENTS
     if called := caller():
@@ -29,7 +30,7 @@ def enter() -> None:
         Path(called.status_file).touch()
         if sys.platform == "linux":
             _go_on_in_a_child(called)
-        _require_drives([called.folder, *sys.argv[1:]])
+        _require_drives([called.folder, *arguments])
         try:
             os.chdir(called.folder)
         except OSError as error:

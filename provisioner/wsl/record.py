@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import provisioner
+from provisioner import __version__
 from provisioner.system.folders import real_folder
 
-PACKAGE = Path(provisioner.__file__).parent
+PACKAGE = Path(__file__).parent.parent
 
 
 class Record(NamedTuple):
@@ -54,4 +54,4 @@ def tool_stamp() -> str:
     """It changes whenever this tool is installed again, even under the same version."""
     written = (PACKAGE / "__init__.py").stat()
     seen = (str(PACKAGE), written.st_ino, written.st_mtime_ns)
-    return f"{provisioner.__version__}-{zlib.crc32(ascii(seen).encode()):08x}"
+    return f"{__version__}-{zlib.crc32(ascii(seen).encode()):08x}"

@@ -7,6 +7,7 @@ It can't show the virtual machine, the real driver's way to the GPU, the file sy
 Linux programs that start Windows ones, or the time that any of those takes.
 """
 
+import json
 import shutil
 import subprocess
 import tempfile
@@ -129,3 +130,10 @@ def _client():
         )
 
     return cached("wsl-client", source.read_bytes(), build) / "wsl.exe"
+
+
+def windows_jupyter_runs(folder, kernel, cells):
+    """What each cell prints or raises. The cell INTERRUPT sleeps until it is interrupted."""
+    script = Path(__file__).parent / "scripts/drive_kernel.py"
+    result = folder.run([folder.wine.python, script, kernel, *cells], check=True, timeout=600)
+    return json.loads(result.stdout.splitlines()[-1])

@@ -92,10 +92,12 @@ class Service:
         self.calls: list[list[str]] = []
         self.before = lambda words: None  # a test's hook: it may raise WslError, or kill
         self._changing = threading.RLock()
+        self._busy: set[threading.Thread] = set()
         service = self
 
         class Handler(socketserver.BaseRequestHandler):
             def handle(self):
+                service._busy.add(threading.current_thread())
                 service.serve(Client(self.request))
 
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
@@ -108,6 +110,10 @@ class Service:
         self._server.server_close()
         for name in list(self.distributions):
             self.unregister(name)
+
+    def wait_until_idle(self):
+        for thread in list(self._busy):
+            thread.join()
 
     def serve(self, client):
         self.calls.append(client.words)

@@ -30,7 +30,7 @@ def ways(minor, host, names=(), compat=""):
     found = alternatives(
         releases()[minor], host.platform, host, Request(minor, compat=compat), names
     )
-    return [" ".join(way.options) + " in WSL2" * bool(way.inside) for way in found.on_gpu]
+    return [" ".join(way.options) for way in found.on_gpu]
 
 
 @pytest.mark.parametrize(
@@ -63,18 +63,18 @@ def ways(minor, host, names=(), compat=""):
             [
                 "--tf 2.10 --compat v1",
                 "--tf 1.15 --build directml",
-                "--tf 1.15 --build nvidia in WSL2",
+                "--tf 1.15 --build nvidia --wsl",
             ],
         ),
         (
             "1.15",
             machine(89, WINDOWS),
             SEQ2SEQ,
-            ["--tf 1.15 --build directml", "--tf 1.15 --build nvidia in WSL2"],
+            ["--tf 1.15 --build directml", "--tf 1.15 --build nvidia --wsl"],
         ),
-        ("2.13", machine(86, WINDOWS), (), ["--tf 2.10", "--tf 2.13 in WSL2"]),
-        ("2.13", machine(86, WINDOWS), {"tf.keras.optimizers.Lion"}, ["--tf 2.13 in WSL2"]),
-        ("2.10", machine(120, WINDOWS), (), ["--tf 2.21 --compat keras2 in WSL2"]),
+        ("2.13", machine(86, WINDOWS), (), ["--tf 2.13 --wsl", "--tf 2.10"]),
+        ("2.13", machine(86, WINDOWS), {"tf.keras.optimizers.Lion"}, ["--tf 2.13 --wsl"]),
+        ("2.10", machine(120, WINDOWS), (), ["--tf 2.21 --compat keras2 --wsl"]),
     ],
 )
 def test_the_ways_for_code_and_card(minor, host, names, expected):
@@ -100,7 +100,7 @@ def test_every_release_on_every_card_has_a_way_that_plans_or_a_reason(platform):
             is_current = capability >= 75 and platform in (LINUX, WINDOWS)
             assert found.on_gpu or (found.ruled_out and not is_current), (release.minor, capability)
             for way in found.all:
-                there = way.inside or platform
+                there = LINUX if way.in_wsl else platform
                 request = Request(
                     way.minor,
                     compat=way.compat,
@@ -110,7 +110,7 @@ def test_every_release_on_every_card_has_a_way_that_plans_or_a_reason(platform):
                 )
                 plan = make_plan(request, machine(capability, there), fit_cards=True)
                 assert "gpu-unsupported" not in [notice.code for notice in plan.warnings], way
-                assert way.fix.summary and way.fix.tested and (way.fix.cost or not way.inside)
+                assert way.fix.summary and way.fix.tested and (way.fix.cost or not way.in_wsl)
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def checked(rule, clues, program="", subject=OWNERS[0], values=VALUES):
         assert fix.command or fix.fix.needs_a_person, rule.id
         assert not any(re.fullmatch(r"[A-Z]{3,}", word) for word in fix.command), rule.id
         if fix.command[:1] == ["provision"]:
-            platform = "linux-64" if isinstance(fix.fix.action, Manual) else clues.platform
+            platform = "linux-64" if "--wsl" in fix.command else clues.platform
             cards = tuple(clues.capabilities) if {"gpu", "code"} & {*map(str, rule.fixes)} else ()
             check_command(tuple(fix.command), platform, cards)
     return [shlex.join(fix.command) for fix in fixes if fix.command]

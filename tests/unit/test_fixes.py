@@ -28,7 +28,8 @@ from provisioner.locking.model import request_digest
 from provisioner.planning import moving
 from provisioner.planning.fixes import edit_of
 from provisioner.planning.plan import make_plan
-from provisioner.problems import Edit, Manual, Retry
+from provisioner.planning.wsl import seen_from_wsl
+from provisioner.problems import Edit, Retry
 from provisioner.project.request import FIELDS, Request
 from provisioner.system.host import Gpu, Host
 from provisioner.workflow import newer_releases
@@ -51,7 +52,7 @@ def run(tmp_path, monkeypatch):
         raise Planned(plans[0])
 
     def run(words, host=HERE):
-        monkeypatch.setattr(arguments, "host", lambda *_: host)
+        monkeypatch.setattr(arguments, "host", lambda *_, wsl: seen_from_wsl(host) if wsl else host)
         program, *words = shlex.split(typed(words))
         assert program == "provision"
         reporter.__init__()
@@ -171,10 +172,7 @@ def follow_every_fix(run, options, host):
         for fix, command in spell(problem, Invocation.of(words[1:])):
             if not (edit_of(fix) or isinstance(fix.action, Retry)):
                 continue
-            there = (
-                replace(host, platform=LINUX, wsl=True) if isinstance(fix.action, Manual) else host
-            )
-            plan = run(command, there)
+            plan = run(command, host)
             assert not plan.alternatives or problem.code != "gpu-unsupported", command
             assert OWN_OPTIONS[1] in plan.request.requirements, command
             assert {"mine", "--no-install"} <= set(command)

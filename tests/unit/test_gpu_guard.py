@@ -30,7 +30,7 @@ def test_a_build_for_every_generation_has_no_guard():
 
 def test_the_way_is_the_best_alternative():
     assert " ".join(guard("1.15", "conda").ways[80]).endswith("-n mine --tf 2.10 --compat v1")
-    assert guard("2.10", "pip", "win-64").ways[100] == ["provision", "doctor", "-n", "mine"]
+    assert " ".join(guard("2.10", "pip", "win-64").ways[100]).endswith("2.21 --compat keras2 --wsl")
 
 
 @pytest.mark.parametrize("platform", ["linux-64", "win-64"])

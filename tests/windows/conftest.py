@@ -3,6 +3,8 @@ import shutil
 import pytest
 
 from tests.support.wine import Wine
+from tests.support.work import work_folder
+from tests.support.wsl import WslMachine
 from tests.windows.folder import WindowsFolder
 from tests.windows.registry import windows_registry
 
@@ -44,3 +46,16 @@ def awkward(wine, windows_variables):
     folder.created = folder.provision("create", "--tf", "2.4", "--source", "pip", *extras)
     yield folder
     shutil.rmtree(folder.path.parent)
+
+
+@pytest.fixture(scope="module")
+def machine(wine):
+    """A Windows with the stand-in for WSL2 turned on, and no distribution."""
+    with WslMachine(wine) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def real_windows_cache():
+    """For the real registries, from which the Linux copy of the tool takes its parts."""
+    return {"PROVISION_CACHE_DIR": work_folder() / "windows-cache", "PYTHONUTF8": "1"}
