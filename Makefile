@@ -71,7 +71,7 @@ new-release: $(READY)
 	$(BIN)/python -m tools.new_release
 
 bench: $(READY)
-	tools/system-packages linux
+	tools/system-packages linux wine
 	$(BIN)/python -m tools.bench $(PARTS)
 
 requirements: $(READY)

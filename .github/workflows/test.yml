@@ -69,3 +69,20 @@ jobs:
           provision delete -n tf-${{ matrix.tf }}
       - run: provision delete -n other
       - run: provision cache clean
+
+  # What the stand-in for wsl.exe can't show. The runner has WSL2, but no GPU.
+  wsl:
+    runs-on: windows-latest
+    timeout-minutes: 45
+    defaults:
+      run:
+        shell: pwsh
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --require-hashes --requirement requirements-dev.txt
+      - run: python -m pip install --no-deps --no-build-isolation .
+      - run: wsl --update
+      - run: python -m tools.real_wsl

@@ -93,7 +93,7 @@ def _plan_data(plan: RepairPlan) -> dict[str, Any]:
         "source": plan.supply.source if plan.supply else None,
         "changes": _changes(plan.versions),
         "private": plan.private,
-        "hook": bool(plan.supply or plan.others),
+        "hook": plan.writes_hook,
         "mends_kernels": plan.patches_kernels,
         "programs": {other.program.row.name: other.wheels for other in plan.others},
     }
@@ -111,6 +111,8 @@ def _plan_text(plan: RepairPlan) -> str:
     if plan.supply:
         where = " and ".join(map(str, plan.supply.cuda_dirs)) or "the environment"
         lines.append(f"  + a start-up hook that points TensorFlow at the libraries in {where}")
+    if plan.msvc:
+        lines.append("  + a start-up hook that loads that Visual C++ runtime before any other")
     for program, wheels, _ in plan.others:
         if packages := ", ".join(f"{name} {version}" for name, version in wheels.items()):
             lines.append(f"  + in {program.private}, for {program.row.label} alone: {packages}")

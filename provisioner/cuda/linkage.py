@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +40,17 @@ def _of_dll(path: Path) -> Linkage:
         needs = tuple(entry.dll.decode() for entry in getattr(dll, "DIRECTORY_ENTRY_IMPORT", ()))
         end = max(part.PointerToRawData + part.SizeOfRawData for part in dll.sections)
     return Linkage(needs, is_whole=end <= path.stat().st_size)
+
+
+def dll_version(path: Path) -> str:
+    """Its first two numbers, such as 14.26. Empty if it doesn't say."""
+    import pefile
+
+    with suppress(Exception), closing(pefile.PE(str(path), fast_load=True)) as dll:
+        dll.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_RESOURCE"]])
+        major, minor = divmod(dll.VS_FIXEDFILEINFO[0].FileVersionMS, 1 << 16)
+        return f"{major}.{minor}"
+    return ""
 
 
 def _of_elf(path: Path) -> Linkage:

@@ -87,7 +87,11 @@ def explain_import(subject: DoctorSubject, run: running.ExerciseRun, report: Doc
     if any(finding.code in known for finding in found):
         return
     fallback = _broken(subject, "TensorFlow fails at import.")
-    explained = "dependency-mismatch" in known or known & {"cpu-no-avx", "system-runtime-too-old"}
+    explained = "dependency-mismatch" in known or known & {
+        "cpu-no-avx",
+        "system-runtime-too-old",
+        "msvc-runtime",
+    }
     report.add(*(found or unmet or ([] if explained else [fallback])))
 
 

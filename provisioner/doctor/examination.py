@@ -5,7 +5,7 @@ from pathlib import Path
 
 from provisioner.catalog.names import canonical
 from provisioner.catalog.releases import minor_of
-from provisioner.doctor import installs, machine, packages, remedies, running
+from provisioner.doctor import installs, machine, msvc, packages, remedies, running
 from provisioner.doctor.build import check_build, check_listing, explain_import
 from provisioner.doctor.environment import PythonEnvironment, inspect
 from provisioner.doctor.installed import TENSORFLOWS, find_tensorflow
@@ -133,6 +133,7 @@ def _check_tensorflow(subject: DoctorSubject, options: DoctorOptions, report: Do
 
     run = exercised()
     packages.check_pythonpath(subject, report, imports=run.imported)
+    msvc.check_runtime(subject, run.msvc_runtime, report, imported=run.imported)
     if not run.imported:
         explain_import(subject, run, report)
         return

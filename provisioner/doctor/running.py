@@ -40,6 +40,7 @@ class ExerciseRun(NamedTuple):
     steps: dict[str, ExerciseStep]
     log: str
     timed_out: bool
+    msvc_runtime: Path | None = None  # the copy that was loaded, on Windows
 
     @property
     def imported(self) -> bool:
@@ -69,7 +70,9 @@ def exercise(
         name = events[-1].get("starting", "driver") if events else "import"
         steps[name] = ExerciseStep(name, error=_ending(outcome.status))
     said = [line for line in lines if not line.startswith('{"')]  # cuDNN's last words
-    return ExerciseRun(steps, "\n".join([outcome.stderr, *said]), outcome.status is None)
+    msvc = (Path(json.loads(line)["msvc"]) for line in lines if line.startswith('{"msvc"'))
+    log = "\n".join([outcome.stderr, *said])
+    return ExerciseRun(steps, log, outcome.status is None, next(msvc, None))
 
 
 def _ending(status: int | None) -> str:

@@ -9,6 +9,7 @@ from provisioner.catalog.kernels import KERNEL_PATCH
 from provisioner.cuda.toolkit import Toolkit
 from provisioner.cuda.verdict import stack_of
 from provisioner.doctor.environment import PythonEnvironment
+from provisioner.doctor.msvc import private_copy
 from provisioner.environment.in_use import refuse_if_in_use
 from provisioner.errors import ProvisionError
 from provisioner.install import fetching
@@ -38,13 +39,14 @@ def apply(repair: RepairPlan, reporter: Reporter) -> None:
     try:
         journal.staging.mkdir(parents=True)
         moves = _stage(repair, journal.staging, reporter)
-        hooks = bool(supply or repair.others)
+        hooks = repair.writes_hook
         written = hook_paths(environment.prefix, environment.site_packages) if hooks else []
         # These are changed rather than replaced, so the journal keeps them and a copy goes back.
         edited = guard_paths(environment.prefix) if repair.release else []
         edited += _kernel_files(environment) if repair.patches_kernels else []
         written += edited
         written += [environment.private("conda")] if supply and supply.conda else []
+        written += [private_copy(environment).parent] if repair.msvc else []
         if supply and supply.afresh:
             leaving += [environment.private("conda"), environment.private("wheels")]
         coming = [*moves.values(), *written]
@@ -109,8 +111,9 @@ def _stage(repair: RepairPlan, staging: Path, reporter: Reporter) -> dict[Path, 
     """Returns where each staged file or folder goes."""
     environment, supply = repair.environment, repair.supply or Supply("")
     packages, private = staging / "p", staging / "w"  # short, for Windows
-    missing = fetching.missing_from_cache(supply.conda, [])
-    fetching.require_space(environment.prefix, missing, supply.conda)
+    conda = [*supply.conda, *filter(None, [repair.msvc])]
+    missing = fetching.missing_from_cache(conda, [])
+    fetching.require_space(environment.prefix, missing, conda)
     fetching.fetch_conda(missing, reporter)
     where = (environment.python, environment.version, environment.prefix)
     stage_wheels(repair.install, *where, packages, reporter, as_prefix=True)
@@ -137,6 +140,9 @@ def _place_hook(repair: RepairPlan) -> None:
     environment, supply, toolkit = repair.environment, repair.supply, Toolkit()
     if supply and supply.conda:
         fetching.link_from_cache(supply.conda, environment.private("conda"))
+    msvc_folder = private_copy(environment).parent
+    if repair.msvc:
+        fetching.link_from_cache([repair.msvc], msvc_folder)
     if supply and repair.release:
         toolkit = supply.toolkit(environment, repair.release)
     others = {other.program.row.modules[0]: other.toolkit() for other in repair.others}
@@ -159,6 +165,7 @@ def _place_hook(repair: RepairPlan) -> None:
         isolate=False,
         release=release,
         guard=guard,
+        msvc_folder=msvc_folder,
         others={
             module: [*dict.fromkeys(each.libraries.values())] for module, each in others.items()
         },

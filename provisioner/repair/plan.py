@@ -6,6 +6,7 @@ from pathlib import Path
 from provisioner.catalog import stacks
 from provisioner.catalog.caps import Cap
 from provisioner.catalog.releases import Release
+from provisioner.doctor import msvc
 from provisioner.doctor.environment import PythonEnvironment
 from provisioner.doctor.installed import TENSORFLOWS, TensorFlow, find_tensorflow
 from provisioner.doctor.libraries import check_tensorflows, stack_loaded
@@ -16,11 +17,14 @@ from provisioner.doctor.report import DoctorReport, DoctorSubject
 from provisioner.doctor.tools import check_tools
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.install.setup.hook import has_older_hook
+from provisioner.locking.model import Package
 from provisioner.planning import compatibility
 from provisioner.problems import Fix, Problem, Retry
 from provisioner.repair.dependencies import dependency_changes
 from provisioner.repair.supply import ProgramSupply, Supplier, Supply, supply_program
 from provisioner.reporting import Reporter
+
+_MSVC_PACKAGE = "vc14_runtime"
 
 
 @dataclass(frozen=True)
@@ -41,16 +45,22 @@ class RepairPlan:
     others: list[ProgramSupply] = field(default_factory=list)  # empty if the hook stays
     limits: list[Cap] = field(default_factory=list)  # what later installs may not cross
     patches_kernels: bool = False
+    msvc: Package | None = None  # a Visual C++ runtime of its own, if it is to get one
+
+    @property
+    def writes_hook(self) -> bool:
+        return bool(self.supply or self.others or self.msvc)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.install or self.supply or self.others or self.patches_kernels)
+        return not (self.install or self.writes_hook or self.patches_kernels)
 
     @property
     def private(self) -> dict[str, str]:
         """The versions of what goes beside site-packages."""
         supply = self.supply or Supply("")
-        return {package.name: package.version for package in supply.conda} | supply.private_wheels
+        conda = [*supply.conda, *filter(None, [self.msvc])]
+        return {package.name: package.version for package in conda} | supply.private_wheels
 
     @property
     def versions(self) -> dict[str, list[str]]:
@@ -87,7 +97,10 @@ def plan_repair(
     rehook = any(other.is_needed for other in others) or has_older_hook(environment.site_packages)
     if tensorflow and tensorflow.release and tensorflow.is_from_pypi:
         subject = DoctorSubject(environment, lambda _: REPAIR, tensorflow, "", options.ignored_caps)
+        runtime = _msvc_runtime(subject, options)
+        rehook = rehook or bool(runtime)
         plan = _for_tensorflow(subject, tensorflow.release, options, reporter, rehook=rehook)
+        plan = replace(plan, msvc=runtime)
     elif programs:
         plan = RepairPlan(environment, None, {}, [], None)
     else:
@@ -95,6 +108,18 @@ def plan_repair(
     if plan.supply and (plan.supply.afresh or plan.supply.wheels):
         others = [supply_program(program, share=False) for program in programs]
     return replace(plan, others=others) if rehook or plan.supply else plan
+
+
+def _msvc_runtime(subject: DoctorSubject, options: RepairOptions) -> Package | None:
+    """conda-forge's, which takes no installer and no administrator."""
+    from provisioner.locking.conda_side import solve_alone
+
+    # With --source none the hook's libraries aren't looked at, so it can't be written again.
+    must_keep_hook = options.source == "none" and subject.environment.hook_libraries
+    if must_keep_hook or not msvc.needs_its_own(subject):
+        return None
+    solved = solve_alone(subject.environment.platform, f"{_MSVC_PACKAGE} >={msvc.NEEDED}", "")
+    return next(package for package in solved if package.name == _MSVC_PACKAGE)
 
 
 def _for_tensorflow(

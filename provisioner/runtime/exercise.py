@@ -38,6 +38,17 @@ def import_tensorflow() -> None:
     numpy = sys.modules.get("numpy")
 
 
+def report_msvc_runtime() -> None:
+    if sys.platform == "win32":
+        import _winapi
+
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.GetModuleHandleW.restype = ctypes.c_void_p
+        handle = kernel.GetModuleHandleW("msvcp140.dll")
+        if handle:
+            report(msvc=_winapi.GetModuleFileName(handle))
+
+
 def count_gpus() -> "int | None":
     """None before 1.14, where listing a GPU means starting to use it."""
     try:
@@ -119,7 +130,9 @@ def difference(operation: Callable[[], Any], device: str) -> float:
 def main() -> None:
     request = json.load(sys.stdin)
     device, names = request["device"], request["operations"]
-    if not (step("import", import_tensorflow) and step("gpus", count_gpus) and names):
+    is_imported = step("import", import_tensorflow)
+    report_msvc_runtime()
+    if not (is_imported and step("gpus", count_gpus) and names):
         return
     if device.startswith("GPU") and (count_gpus() == 0 or not driver_runs_kernels()):
         return

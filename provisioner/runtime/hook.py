@@ -1,7 +1,7 @@
 """Makes this environment's NVIDIA libraries the ones that TensorFlow finds.
 
 Placed by provision and called from a .pth file and from sitecustomize. It runs at every start of
-Python, so it imports nothing new until TensorFlow is imported.
+Python, so it imports next to nothing until TensorFlow is imported.
 
 PROVISION_HOOK=0 turns off all but the check of the GPU, and PROVISION_ALLOW_GPU=1 that check.
 PROVISION_HOOK_DEBUG=1 makes it say what it does.
@@ -31,7 +31,7 @@ def install() -> None:
         return
     _done.add("install")
     steps = (_read_settings, _hide_user_site, _add_jupyter, _set_variables, _watch_imports)
-    for step in (*steps, _start_recorder):
+    for step in (*steps, _load_msvc_runtime, _start_recorder):
         try:
             step()
         except Exception as error:
@@ -109,6 +109,13 @@ def _set_variables() -> None:
     if "library" in _settings:
         os.environ.setdefault("CUDA_CACHE_MAXSIZE", JIT_CACHE_BYTES)
     _set_xla_flags([*map(_data_dir_flag, paths("xla")), *_settings.get("xla-flag", [])])
+
+
+def _load_msvc_runtime() -> None:
+    """The first copy that is loaded serves all, and an old one in a package breaks TensorFlow."""
+    for path in paths("msvc-runtime"):
+        __import__("_ctypes").LoadLibrary(path)  # ctypes itself takes ten times as long
+        _debug("loaded " + path)
 
 
 def _set_xla_flags(wanted: "list[str]") -> None:

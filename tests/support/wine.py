@@ -41,6 +41,8 @@ INHERITED = ("HOME", "USER", "PATH", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "U
 # h5py needs Microsoft's own C runtime. Without the debugger, a crash ends instead of waiting.
 # The desktop would inherit a program's output pipes, and keep them open for as long as any uses it.
 OVERRIDES = "ucrtbase=n,b;explorer.exe,winedbg.exe,winemenubuilder.exe=d"
+# Wine's own Visual C++ runtime would otherwise stand in for every copy of Microsoft's.
+MICROSOFTS_RUNTIME = f"{OVERRIDES};msvcp140,msvcp140_1,vcruntime140,vcruntime140_1=n,b"
 # Every file operation is several round trips to wineserver. They are three times as fast when
 # both sides share a core, and neither has to wake another.
 ONE_CORE = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))))

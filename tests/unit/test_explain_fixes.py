@@ -18,7 +18,6 @@ from provisioner.failure.rules.rulebook import Rule, rules
 from provisioner.failure.rules.scan import Hit
 from provisioner.failure.rules.wording import finding_for
 from provisioner.planning.plan import make_plan
-from provisioner.problems import Manual
 from provisioner.project.request import FIELDS
 from provisioner.system.host import Gpu, Host
 from tests.support.printed import IN_BACKTICKS, refusal

@@ -4,7 +4,6 @@ import contextlib
 import io
 import itertools
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import pytest

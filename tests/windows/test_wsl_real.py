@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support import verify
+from tests.support.cli import REPOSITORY
 from tests.support.notebooks import notebook
 from tests.support.wsl import windows_jupyter_runs
 from tests.windows.folder import WindowsFolder
@@ -43,3 +44,10 @@ def test_wsl_from_nothing_to_a_kernel(wine, machine, real_windows_cache):
     assert windows_jupyter_runs(folder, folder.json("kernel")["kernel"], [GPUS]) == ["1"]
     assert json.loads(folder.provision("doctor", "--json").stdout)["gpus_listed"] == 1
     shutil.rmtree(path.parent)
+    machine.service.unregister("provision")
+
+
+def test_the_script_for_real_wsl_passes_under_the_stand_in(wine, machine, real_windows_cache):
+    env = machine.variables | real_windows_cache
+    wine.run([wine.python, REPOSITORY / "tools/real_wsl.py"], env=env, check=True)
+    assert not machine.service.distributions

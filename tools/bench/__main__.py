@@ -10,6 +10,7 @@ from tests.support.work import own_project, work_folder
 from tools.bench.contestants import PROVISION, ROUNDS, clear, contestants
 from tools.bench.downloading import over_a_slow_link
 from tools.bench.fixing import fixing
+from tools.bench.forwarding import forwarding
 from tools.bench.installing import install
 from tools.bench.measure import median, timed
 from tools.bench.peers import Peers
@@ -69,6 +70,7 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "lock": lock,
     "scale": scale,
     "fix": lambda root: fixing(root, "unforeseen", 30),
+    "wsl": forwarding,
     "own-error": lambda root: fixing(root, "own-errors", 45),
 }
 

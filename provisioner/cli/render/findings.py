@@ -18,8 +18,8 @@ from provisioner.problems import Problem
 
 _LABEL_WIDTH = 8
 _TOPICS = (
-    "Python", "Lock", "TensorFlow", "Packages", "System", "Driver", "GPU", "Libraries", "XLA",
-    "Import", "Computing", "Program",
+    "Python", "Lock", "TensorFlow", "Packages", "System", "Visual C++", "Driver", "GPU",
+    "Libraries", "XLA", "Import", "Computing", "Program",
 )  # fmt: skip
 _TOPIC_WIDTH = 12
 _FAULTS_IN_FULL = 5  # so that the report fits one screen

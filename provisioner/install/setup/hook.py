@@ -22,6 +22,7 @@ _COMPAT_MODULE = "_provision_compat"
 _GUARD_MODULES = {"_provision_gpu_guard.py": "gpu_guard.py", "_provision_driver.py": "driver.py"}
 _VERSION = "version=2"
 _CXX_RUNTIME = "lib/libstdc++.so.6"
+_MSVC_RUNTIME = ("vcruntime140_1.dll", "msvcp140.dll")  # the second needs the first
 _MARK = "# Written by provision."
 _PTH = f"import {MODULE}; {MODULE}.install()\n"
 _SITECUSTOMIZE = f"""\
@@ -60,12 +61,14 @@ def place_hook(
     guard: GpuGuard | None = None,
     idle_gpu_way: Sequence[str] = (),
     others: Mapping[str, Sequence[Path]] | None = None,
+    msvc_folder: Path | None = None,
 ) -> list[Path]:
     """Returns the files that must stay for it to work. `isolate` hides the user's site-packages.
 
     `own_packages` are the installed modules that `compat` takes for the project's code.
     `idle_gpu_way` is the command to print where a GPU is found that this environment can't use.
     `others` gives the libraries of modules other than TensorFlow, dependencies first.
+    `msvc_folder` may hold a Visual C++ runtime, which is then loaded before any other.
     """
     theirs = [(module, path) for module, paths in (others or {}).items() for path in paths]
     cuda = prefix / OWN_FOLDER / "cuda"
@@ -88,6 +91,8 @@ def place_hook(
     entries += [("cuda-home", prefix / COMPILER_FOLDER)] if has_compiler else []
     entries += [("library", path) for path in libraries]
     entries += [(f"library-{module}", path) for module, path in theirs]
+    runtime = [msvc_folder / name for name in _MSVC_RUNTIME] if msvc_folder else []
+    entries += [("msvc-runtime", path) for path in runtime if path.exists()]
     # Someone else's environment may hold one that is older than the system's.
     if isolate and sys.platform == "linux":
         entries.append(("cxx-runtime", prefix / _CXX_RUNTIME))

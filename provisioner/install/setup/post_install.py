@@ -55,6 +55,7 @@ def post_install(locked: LockedEnvironment, toolkit: Toolkit) -> list[Path]:
         has_compiler=bool(compiler),
         guard=_guard(locked, toolkit, compiler),
         idle_gpu_way=_way_to_the_gpu(locked),
+        msvc_folder=locked.prefix,
     )
     set_kernels(site_packages, patched=locked.release.is_patched and locked.here.source != "none")
     tools = place_compiler(locked.prefix, site_packages, compiler, toolkit) if compiler else []
