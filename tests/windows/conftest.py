@@ -48,7 +48,7 @@ def awkward(wine, windows_variables):
     shutil.rmtree(folder.path.parent)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine(wine):
     """A Windows with the stand-in for WSL2 turned on, and no distribution."""
     with WslMachine(wine) as started:

@@ -16,7 +16,7 @@ import pytest
 
 from tests.support.cli import wait_until
 from tests.support.server import Server
-from tests.support.wsl import windows_jupyter_runs
+from tests.support.wsl import WslMachine, windows_jupyter_runs
 from tests.windows.folder import WindowsFolder
 
 pytestmark = pytest.mark.wine
@@ -30,6 +30,13 @@ except KeyboardInterrupt:
     print("tidied up")
     raise SystemExit(5)
 """
+
+
+@pytest.fixture(scope="module")
+def machine(wine):
+    """One for all of these tests, since setting it up takes a while."""
+    with WslMachine(wine) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")

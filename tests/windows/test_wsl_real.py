@@ -36,7 +36,8 @@ def test_wsl_from_nothing_to_a_kernel(wine, machine, real_windows_cache):
     verify.trains(python)
 
     (folder / "main.py").write_text(f"import yaml\n{GPUS}\n")
-    fixed = folder.json("fix", "python", r".\main.py")
+    fixing = wine.provision("fix", "--json", "python", r".\main.py", cwd=path, env=folder.env)
+    fixed = json.loads(fixing.stdout)
     assert (fixed["outcome"], fixed["changes"][0]["change"]) == ("runs", "pyyaml"), fixed
     folder.provision("add", "tqdm")
     ran = folder.provision("run", notebook(folder / "a b.ipynb", "import tqdm, yaml", GPUS))
@@ -44,7 +45,6 @@ def test_wsl_from_nothing_to_a_kernel(wine, machine, real_windows_cache):
     assert windows_jupyter_runs(folder, folder.json("kernel")["kernel"], [GPUS]) == ["1"]
     assert json.loads(folder.provision("doctor", "--json").stdout)["gpus_listed"] == 1
     shutil.rmtree(path.parent)
-    machine.service.unregister("provision")
 
 
 def test_the_script_for_real_wsl_passes_under_the_stand_in(wine, machine, real_windows_cache):

@@ -11,19 +11,12 @@ import pytest
 
 from tests.support.cli import REPOSITORY
 from tests.support.wine import CHECKOUT
-from tests.support.wsl import WslMachine
 from tests.support.wsl_service import INSTALLING, WslError
 from tests.windows.folder import WindowsFolder
 
 pytestmark = pytest.mark.wine
 CREATE = ("create", "--tf", "2.21", "--wsl")
 HELLO = ("wsl", "run", "echo", "hello")  # the least that needs the whole set-up
-
-
-@pytest.fixture
-def machine(wine):
-    with WslMachine(wine) as started:
-        yield started
 
 
 @pytest.fixture
