@@ -48,6 +48,6 @@ def test_wsl_from_nothing_to_a_kernel(wine, machine, real_windows_cache):
 
 
 def test_the_script_for_real_wsl_passes_under_the_stand_in(wine, machine, real_windows_cache):
-    env = machine.variables | real_windows_cache
+    env = machine.variables | real_windows_cache | {"STANDIN_CAPABILITY": "none"}
     wine.run([wine.python, REPOSITORY / "tools/real_wsl.py"], env=env, check=True)
     assert not machine.service.distributions
