@@ -45,7 +45,8 @@ def runs_a_notebook_and_a_kernel() -> None:
     assert provision("run", "a b.ipynb") == "linux"
     kernel = json.loads(provision("kernel", "--json"))["kernel"]
     drive = [sys.executable, str(SCRIPTS / "drive_kernel.py"), kernel, source, "INTERRUPT"]
-    assert json.loads(subprocess.check_output(drive)) == ["linux", "KeyboardInterrupt"]
+    answers = subprocess.check_output(drive).splitlines()[-1]  # after the kernel's own greeting
+    assert json.loads(answers) == ["linux", "KeyboardInterrupt"]
     provision("kernel", "--remove")
 
 

@@ -40,14 +40,21 @@ def forwarding(root: Path) -> None:
             "wsl.exe": lambda: wine.run([machine.program, *INSIDE, "true"], env=variables),
             "native": lambda: provision("run", "-n", "native", "hostname"),
             "program": lambda: wine.run(["hostname"]),
+            "start": lambda: provision("--version"),
         }
         rounds = [{name: _timed(run) for name, run in commands.items()} for _ in range(_ROUNDS)]
         took = {name: 1000 * value for name, value in medians(rounds).items()}
         shutil.rmtree(folder.parent)
-    beyond, natively = took["forwarded"] - took["wsl.exe"], took["native"] - took["program"]
-    label = f"what forwarding adds to `run true`: {beyond:.0f} ms beyond wsl.exe's own "
-    label += f"{took['wsl.exe']:.0f} ms, less the {natively:.0f} ms that `run` takes natively"
-    row(label, beyond - natively, 150, unit="ms")
+    beyond = took["forwarded"] - took["wsl.exe"]
+    row(
+        f"a forwarded `run true`, beyond wsl.exe's own {took['wsl.exe']:.0f} ms",
+        beyond,
+        150,
+        unit="ms",
+    )
+    row("… and beyond `provision --version`", beyond - took["start"], 150, unit="ms")
+    natively = {"a native `run`": took["native"] - took["program"]}
+    row("… beside what `run` adds without WSL2", beyond, 1.0, natively, unit="ms")
 
 
 def _timed(work: Callable[[], object]) -> float:
