@@ -71,8 +71,9 @@ def size_text(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):.0f} MB"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def plural(count: int, noun: str, several: str = "") -> str:
+    """`several` is for a noun that doesn't just take an s."""
+    return f"{count} {noun if count == 1 else several or noun + 's'}"
 
 
 def some_of(names: Collection[str], most: int = 5) -> str:

@@ -26,6 +26,7 @@ LAYERS = [
     "explain",
     "repair",
     "wsl",
+    "convert",
     "workflow",
     "fix",
     "commands",
@@ -85,5 +86,5 @@ def test_each_engine_is_known_to_one_module():
 
 
 def test_what_runs_inside_environments_is_python_3_6():
-    for path in (PACKAGE / "runtime").glob("*.py"):
+    for path in (PACKAGE / "runtime").rglob("*.py"):
         assert ast.parse(path.read_bytes(), feature_version=(3, 6)).body

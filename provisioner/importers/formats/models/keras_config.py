@@ -44,6 +44,7 @@ def read_layers(description: dict[str, Any], model: Model) -> None:
             functions.add(str(config.get("code")))
         elif name == "Lambda":
             functions.update(_lambdas(config, model))
+    model.has_lambda = model.has_lambda or bool(functions)
     for text in functions:
         _read_bytecode(text, model)
 

@@ -45,6 +45,7 @@ class Model:
     pythons: set[str] | None = None  # those that run its bytecode, if it has any
     globals: set[str] = field(default_factory=set)  # the names that the bytecode looks up
     has_weights: bool = True
+    has_lambda: bool = False  # loading it runs code that it holds, whether or not we can read that
 
 
 def has_gates(weights: Iterable[str]) -> bool:

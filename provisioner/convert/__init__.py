@@ -1,0 +1,1 @@
+"""`convert`: the routes from a saved model to another format, and comparing the two."""

@@ -1,0 +1,163 @@
+"""The ways from a recorded model to a file. None is trusted: the comparison judges each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from provisioner.convert import keras3
+from provisioner.convert.children import ChildFailed, Children
+from provisioner.convert.description import Description, Json
+from provisioner.convert.formats import Format
+from provisioner.convert.source import Source
+from provisioner.convert.states import make_states_explicit
+from provisioner.errors import ProvisionError
+from provisioner.problems import Fix, Retry
+from provisioner.reporting import some_of
+
+_TO_WRITE = {
+    "lambda": "def {name}(x): what {layers} computes, written with keras.ops",
+    "activation": "def {name}(x): the activation of {layers}, written with keras.ops",
+    "layer": "class {name}(keras.layers.Layer): {layers}, with its weights in their order",
+}
+
+
+@dataclass
+class Attempt:
+    """A file in the scratch folder, which is yet to be checked."""
+
+    changes: list[str] = field(default_factory=list)
+    custom: tuple[str, ...] = ()  # the names of --code that it needs to load
+    states: list[Json] = field(default_factory=list)
+    batch: int | None = None  # if the converter had to fix its size
+
+
+@dataclass(frozen=True)
+class Routes:
+    source: Source
+    recorded: Json  # what runtime/converting/source.py answered
+    target: Format
+    children: Children
+
+    @property
+    def file(self) -> str:
+        return f"result{self.target.suffix}"
+
+    def in_order(self) -> list[Callable[[], Attempt]]:
+        """The likeliest first."""
+        if self.target.name == "keras":
+            return [self.to_keras]
+        if "description" not in self.recorded:
+            return [self.from_the_graph]
+        if self.recorded["is_stateful"]:  # its graph would forget the states, or freeze them
+            return [self.by_way_of_keras_3]
+        has_old_loops = self.recorded["is_recurrent"] and "frozen" in self.recorded["graph"]
+        if has_old_loops and self.target.name == "tflite":
+            return [self.by_way_of_keras_3, self.from_the_graph]
+        return [self.from_the_graph, self.by_way_of_keras_3]
+
+    def to_keras(self) -> Attempt:
+        if not self.recorded["is_keras"]:
+            raise ProvisionError(
+                "convert-unsupported",
+                f"{self.source.model.path} holds a graph, and no layers that Keras can list.",
+                *self._other_formats(),
+            )
+        if "description" in self.recorded:
+            return self._build(*self._translated())[0]
+        if failure := self.recorded.get("description_error"):
+            raise ChildFailed("", failure)
+        how = self.source.loading_on(self.target.minor)
+        if how.runs_code:  # whose bytecode belongs to another Python, and isn't carried along
+            message = "Its Lambda layers hold bytecode, which suits only the Python that saved it."
+            saving = "Give each a named function in its author's code, and save the model again."
+            raise ProvisionError("convert-unsupported", message, *self._other_formats(), saving)
+        job = self.source.job(with_keras=True) | {"load": how.line}
+        self._run("build", job | {"file": self.file, "to": "keras"})
+        return Attempt(custom=tuple(how.custom_objects))
+
+    def from_the_graph(self) -> Attempt:
+        if failure := self.recorded["graph"].get("error"):
+            raise ChildFailed("", failure)
+        return self._convert(Attempt(), self.recorded["graph"], self.recorded["inputs"])
+
+    def by_way_of_keras_3(self) -> Attempt:
+        """It gives a graph of today's ops, where the old one has loops that no converter reads."""
+        model, attempt = self._translated()
+        if self.recorded["is_stateful"]:
+            attempt.states = make_states_explicit(model)
+        names = [each["name"] for each in (*self.recorded["inputs"], *attempt.states)]
+        outputs = [*self.recorded["outputs"], *(each["output"] for each in attempt.states)]
+        exporting = {"to": self.target.name, "input_names": names, "output_names": outputs}
+        _, built = self._build(model, attempt, exporting)
+        # What was said of layers and their weights is of no concern in these formats.
+        attempt.changes, attempt.custom = [], ()
+        if attempt.states:
+            listed = some_of([each["name"] for each in attempt.states], 4)
+            attempt.changes.append(
+                f"Its states are now the inputs {listed}. Give zeros at first, and after that "
+                "the outputs whose names begin with next_."
+            )
+        return self._convert(attempt, built["graph"], built["inputs"], outputs)
+
+    def _translated(self) -> tuple[Description, Attempt]:
+        model = Description(self.recorded["description"], self.children.folder)
+        parts = keras3.custom_parts(model, self.source.loading.custom_objects)
+        if parts and not self.source.code:
+            raise self._needs_code(parts)
+        try:
+            changes = keras3.translate(model, self.source.origin)
+        except ProvisionError as error:
+            raise ProvisionError(error.code, error.message, *self._other_formats()) from None
+        return model, Attempt(changes, tuple(part.name for part in parts))
+
+    def _build(
+        self, model: Description, attempt: Attempt, exporting: Json | None = None
+    ) -> tuple[Attempt, Json]:
+        code = str(self.source.code.absolute()) if self.source.code and attempt.custom else ""
+        job = {"description": model.data, "code": code, "custom": attempt.custom, "file": self.file}
+        try:
+            built = self._run("build", job | (exporting or {"to": "keras"}))
+        except ChildFailed as failure:
+            if failure.code != "code-lacks":
+                raise
+            original = Description(self.recorded["description"], self.children.folder)
+            parts = keras3.custom_parts(original, self.source.loading.custom_objects)
+            lacking = [part for part in parts if part.name in failure.message.split(", ")]
+            raise self._needs_code(lacking or parts) from None
+        attempt.changes += [
+            f"Keras 3 doesn't take the argument {name} of {some_of(layers, 3)}, so it is dropped."
+            for name, layers in built["dropped"].items()
+        ]
+        return attempt, built
+
+    def _convert(
+        self, attempt: Attempt, graph: Json, inputs: list[Json], outputs: list[str] | None = None
+    ) -> Attempt:
+        job = {"to": self.target.name, "opset": self.target.opset, "file": self.file}
+        job |= {"graph": graph, "inputs": inputs, "outputs": outputs or self.recorded["outputs"]}
+        attempt.batch = self._run("converters", job)["batch"]
+        if attempt.batch:
+            attempt.changes.append(
+                f"Its batch size is fixed at {attempt.batch}, as TFLite's built-in ops need here."
+            )
+        return attempt
+
+    def _run(self, script: str, job: Json) -> Json:
+        return self.children.run(self.target.environment, script, job)
+
+    def _needs_code(self, parts: list[keras3.CustomPart]) -> ProvisionError:
+        lines = (
+            "\n  " + _TO_WRITE[part.kind].format(name=part.name, layers=some_of(part.layers, 3))
+            for part in parts
+        )
+        message = "Keras 3 needs these as Python code, which a saved model doesn't hold:"
+        where = (
+            f"in {self.source.code}." if self.source.code else "in a file, and give it to --code."
+        )
+        fixes = (Fix(f"Define them {where}"), *self._other_formats())
+        return ProvisionError("convert-needs-code", message + "".join(lines), *fixes)
+
+    def _other_formats(self) -> list[Fix]:
+        if self.target.name != "keras":
+            return []
+        retry = Retry(("--to", "onnx"), without=("--output", "--tf"))
+        return [Fix("Convert its graph instead, to ONNX", retry)]

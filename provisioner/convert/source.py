@@ -1,0 +1,142 @@
+"""The model that is to be converted: what it is, and how the environment that made it loads it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from provisioner.catalog.compat import own_keras2
+from provisioner.catalog.models import model_rules
+from provisioner.convert.description import Json
+from provisioner.convert.keras3 import Origin
+from provisioner.errors import ProvisionError
+from provisioner.importers.formats.models.finding import read_models
+from provisioner.importers.formats.models.model import SUFFIXES, Model
+from provisioner.importers.formats.models.recognition import read_model
+from provisioner.importers.infer.model_evidence import keras_for
+from provisioner.importers.infer.model_loading import Loading, loading
+from provisioner.importers.infer.model_needs import ModelNeeds
+from provisioner.problems import Fix, Retry
+from provisioner.project.request import Request
+
+_ONLY_WEIGHTS = ("keras-weights", "checkpoint", "object-checkpoint")
+
+
+def read_source(path: Path) -> Model:
+    """Refuses anything but a model with its layers or its graph."""
+    if not (path.exists() or Path(f"{path}.index").exists()):
+        raise ProvisionError("not-a-model", f"There is no {path}.", "Check its path.")
+    try:
+        model = read_model(path)
+    except ProvisionError as error:  # whose fixes may be for `create --from`
+        kept = [fix for fix in error.fixes if error.code == "model-damaged"]
+        raise ProvisionError(
+            error.code, error.message, *kept, _WHAT_IT_TAKES * (not kept)
+        ) from None
+    if not model:
+        raise ProvisionError("not-a-model", f"{path} isn't a saved model.", _WHAT_IT_TAKES)
+    if model.format in _ONLY_WEIGHTS:
+        message = f"{path} holds only weights, and doesn't say which layers they are for."
+        beside = [
+            f"Convert {each.path.name}, which lies beside it."
+            for each in _beside(model, "keras-json")
+        ]
+        saving = "Build the model with its author's code, load the weights, and call model.save."
+        raise ProvisionError("model-without-layers", message, *beside, saving)
+    if model.format == "meta-graph":
+        message = f"{path} is a checkpoint of a training run, and doesn't say what its outputs are."
+        fix = "Save it as a SavedModel or a frozen graph with its author's code, and convert that."
+        raise ProvisionError("model-without-layers", message, fix)
+    if not model.has_weights and model.format != "keras-json":
+        message = f"{path} has the model's graph, but its weights aren't beside it."
+        raise ProvisionError("model-without-weights", message, "Copy the whole folder again.")
+    return model
+
+
+_WHAT_IT_TAKES = "Give convert a Keras model, a SavedModel's folder or a frozen graph."
+
+
+def _beside(model: Model, wanted: str) -> list[Model]:
+    suffixes = (".json",) if wanted == "keras-json" else SUFFIXES
+    files = (file for file in sorted(model.path.parent.iterdir()) if file.suffix in suffixes)
+    return [each for each in read_models(files).models if each.format == wanted]
+
+
+def weights_for(model: Model, typed: Path | None) -> Path | None:
+    """The file of weights that goes with a model's JSON. Any other model has its own."""
+    if model.format != "keras-json":
+        if typed:
+            message = f"{model.path} holds its weights, so --weights has no use."
+            raise ProvisionError(
+                "usage", message, Fix("Leave it out", Retry(without=("--weights",)))
+            )
+        return None
+    if typed:
+        found = read_model(typed) if typed.exists() else None
+        if not found or found.format not in ("keras-weights", "keras-h5"):
+            raise ProvisionError("not-a-model", f"{typed} isn't a file of Keras' weights.")
+        return typed
+    beside = [each.path for each in _beside(model, "keras-weights")]
+    alike = [path for path in beside if path.name.startswith(model.path.stem)] or beside
+    if len(alike) == 1:
+        return alike[0]
+    message = f"{model.path} describes the layers, and its weights are in another file."
+    fixes = [Fix(f"With {path.name}", Retry(("--weights", str(path)))) for path in alike]
+    raise ProvisionError(
+        "model-without-weights", message, *fixes or [Fix("Name that with --weights.")]
+    )
+
+
+@dataclass(frozen=True)
+class Source:
+    needs: ModelNeeds
+    environment: Request  # with the release that is to load it
+    minor: str
+    weights: Path | None
+    code: Path | None
+
+    @property
+    def model(self) -> Model:
+        return self.needs.model
+
+    @property
+    def made_by(self) -> str:
+        evidence = self.needs.evidence[0]
+        is_recorded = evidence.startswith("was saved by ")
+        return evidence.removeprefix("was saved by ") if is_recorded else f"TensorFlow {self.minor}"
+
+    @property
+    def is_standalone(self) -> bool:
+        return bool(keras_for(self.needs, self.minor, self.environment.compat))
+
+    @property
+    def has_keras_3(self) -> bool:
+        return not (own_keras2(self.minor) or self.environment.compat)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.minor, self.needs.standalone if self.is_standalone else "")
+
+    def loading_on(self, minor: str, compat: str = "", *, standalone: bool = False) -> Loading:
+        path = str(self.model.path.absolute())
+        return loading(self.needs, path, minor, compat, standalone=standalone)
+
+    @property
+    def loading(self) -> Loading:
+        return self.loading_on(self.minor, self.environment.compat, standalone=self.is_standalone)
+
+    def job(self, *, with_keras: bool) -> Json:
+        """What runtime/converting/source.py needs to load it."""
+        is_keras = with_keras and ".models." in self.loading.line
+        add_ons = model_rules()["add-ons"]
+        return {
+            "path": str(self.model.path.absolute()),
+            "format": self.model.format,
+            "tags": self.model.tags,
+            "add_ons": [add_ons[package]["module"] for package in self.needs.add_ons],
+            "load": self.loading.line if is_keras else "",
+            "keras": "keras" if self.is_standalone or self.has_keras_3 else "tensorflow.keras",
+            "classes": sorted(self.model.classes),
+            "custom": self.loading.custom_objects,
+            # It is for Keras 3, so the old Keras gets it only if it can't do without.
+            "code": str(self.code.absolute()) if self.code and self.loading.custom_objects else "",
+            "weights": str(self.weights.absolute()) if self.weights else "",
+        }

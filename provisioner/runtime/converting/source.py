@@ -1,0 +1,112 @@
+"""In the environment that made a model: what it gives for some inputs, and what it consists of."""
+
+import importlib
+import traceback
+from typing import Any, List, Optional
+
+import numpy
+
+from . import graph_source, samples
+from .job import Case, Json, Refusal, answer, read_cases, summary_of, write_cases
+from .keras_graph import graph_of
+
+_NUDGE = 2e-7  # about the rounding of a float32
+
+
+def load(job: Json) -> Any:
+    for module in job["add_ons"]:
+        importlib.import_module(module)
+    if job["load"]:
+        from . import keras_source
+
+        keras, model, notes = keras_source.load(job)
+        if graph_of(model):
+            return keras_source.KerasSource(keras, model, notes)
+        if job["format"] != "keras-saved-model":
+            raise Refusal("no-graph", "It doesn't say what its inputs are.")
+    if job["format"] in ("saved-model", "keras-saved-model"):
+        return graph_source.SignatureSource(job)
+    if graph_source.IS_TF1:
+        importlib.import_module("tensorflow.contrib.rnn")  # whose ops some graphs have
+    return graph_source.SessionSource(job)
+
+
+def record(source: Any, users_file: str) -> Json:
+    """Writes the cases that run, their outputs, and those for inputs that differ by a rounding."""
+    own = [samples.from_the_user(users_file, source.inputs)] if users_file else []
+    for case in own:
+        try:
+            source.run(case)
+        except Exception as error:
+            raise Refusal(
+                "inputs-invalid", "The model fails on it. " + summary_of(error)
+            ) from error
+    try:
+        cases = own + _those_that_run(source, samples.made_up(source.inputs, source.run))
+    except Refusal:
+        if not own:
+            raise
+        cases = own
+    write_cases("inputs.npz", cases)
+    write_cases("outputs.npz", _run_all(source, cases))
+    write_cases("nudged.npz", _run_all(source, [list(map(_nudged, case)) for case in cases]))
+    return {"inputs": source.inputs, "outputs": source.outputs, "notes": source.notes}
+
+
+def _those_that_run(source: Any, cases: List[Case]) -> List[Case]:
+    running: List[Case] = []
+    last: Optional[Exception] = None
+    for case in cases:
+        try:
+            source.run(case)
+            running.append(case)
+        except Exception as error:
+            last = error
+    if last and not running:
+        raise Refusal("needs-inputs", "It runs on no input that was made up. " + summary_of(last))
+    return running
+
+
+def _run_all(source: Any, cases: List[Case]) -> List[Case]:
+    """One after the other, as a stateful model takes them."""
+    source.reset()
+    return [source.run(case) for case in cases]
+
+
+def _nudged(values: Any) -> Any:
+    """Whole numbers stay, since they may be ids or a mask's value."""
+    if values.dtype.kind != "f":
+        return values
+    moved = values * (1 + _NUDGE * numpy.random.RandomState(0).choice([-1, 1], values.shape))
+    return numpy.where(values == numpy.round(values), values, moved).astype(values.dtype)
+
+
+def work(job: Json) -> Json:
+    source = load(job)
+    result = {"is_keras": hasattr(source, "model"), "is_stateful": source.is_stateful}
+    result["is_recurrent"] = source.is_recurrent
+    if "record" in job["steps"]:
+        result.update(record(source, job["inputs"]))
+    if "earlier" in job["steps"]:
+        source.reset()
+        result["layers"], values = source.earlier(read_cases("inputs.npz")[job["case"]])
+        write_cases("earlier.npz", [values])
+    if "describe" in job["steps"] and result["is_keras"]:
+        from .describing import describe
+
+        try:
+            result["description"] = describe(source.model)
+        except Exception as error:  # its graph may still serve
+            traceback.print_exc()
+            result["description_error"] = summary_of(error)
+    if "export" in job["steps"]:
+        try:
+            result["graph"] = source.export(job["to"])
+        except Exception as error:  # its description may still serve
+            traceback.print_exc()
+            result["graph"] = {"error": summary_of(error)}
+    return result
+
+
+if __name__ == "__main__":
+    answer(work)
