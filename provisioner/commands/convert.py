@@ -114,16 +114,12 @@ def _may_load_with_keras(source: Source, options: ConvertOptions, reporter: Repo
     if how.custom_ops:
         message = f"{name} uses ops that no release of TensorFlow has: {some_of(how.custom_ops)}."
         raise ProvisionError("convert-unsupported", message)
-    if how.needs_code:
-        message = f"A Lambda layer of {name} holds bytecode for Python {min(model.pythons or ())}, "
-        fix = "Build the model with its author's code, load the weights, and save it again."
-        raise ProvisionError("convert-unsupported", f"{message}which can't be installed.", fix)
     if how.custom_objects and not options.code:
         listed = some_of([ascii(each[:80])[1:-1] for each in how.custom_objects], 12)
         message = f"{name} can't be loaded without its author's code for: {listed}."
         fix = "Put those definitions in a file, and give it to --code."
         raise ProvisionError("convert-needs-code", message, fix)
-    if not model.has_lambda:
+    if not model.has_lambda or source.is_stranded:
         return True
     if model.format == "keras-saved-model" and options.target.name != "keras":
         return False  # its graph has what the Lambda layers compute
@@ -155,6 +151,13 @@ def _record(source: Source, job: Json, options: ConvertOptions, children: Childr
             fix = "Give it some with --inputs, in a file that numpy.savez wrote."
             message = f"No inputs could be found for {name}. {failure.message}"
             raise ProvisionError("convert-unchecked", message, fix) from None
+        if failure.code == "lambda-lacks":
+            python, function = min(source.model.pythons or ()), failure.message
+            message = f"The Lambda layer {function} of {name} holds bytecode for Python {python}, "
+            message += "which can't be installed."
+            fix = f"Copy what it computes from its author's code into `def {function}(x):` in a "
+            fix += "file, and give that to --code."
+            raise ProvisionError("convert-needs-code", message, fix) from None
         what = options.code if failure.code == "code-failed" else name
         message = f"{what} doesn't load on TensorFlow {source.minor}. {failure.message}"
         raise ProvisionError("model-not-loadable", message, _SEE_MORE) from None

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from provisioner.catalog.releases import version_key
 from provisioner.commands.fix_setup import Setup
 from provisioner.commands.upgrade import with_usual_name
 from provisioner.environment.locked import LockedEnvironment, read_environment
 from provisioner.errors import MovingToWsl
+from provisioner.failure.models import ModelFailure
 from provisioner.fix import gpu
 from provisioner.fix.change import Kept
 from provisioner.fix.consent import Consent, NeedsAYes
@@ -24,7 +26,7 @@ from provisioner.fix.search import Verdict
 from provisioner.fix.trials import Limits, Trials, Try
 from provisioner.importers.project_folder import project_folder
 from provisioner.launch.descendants import tidied_if_killed
-from provisioner.problems import Fix, Problem, Retry
+from provisioner.problems import Edit, Fix, Problem, Retry, distinct
 from provisioner.project.project import Project
 from provisioner.project.request import Request
 from provisioner.project.root import MANIFEST_NAME, find_root
@@ -96,6 +98,7 @@ def fix(command: list[str], options: FixOptions, host: Host, reporter: Reporter)
         )
         fixer.fix()
         _conclude(fixer, options, result, host)
+    result.findings += _models_that_hold_back(fixer, origin)
     _summarise(fixer, trials, origin, result)
     result.runs, result.seconds_running = program.runs, program.seconds
     ours = (origin.project.manifest_path.name, origin.lock_path.name)
@@ -139,6 +142,23 @@ def _conclude(fixer: Fixer, options: FixOptions, result: FixResult, host: Host) 
         result.outcome, result.findings = "needs-you", [*faults, *result.findings]
     elif result.outcome == "runs" and (note := gpu.on_the_cpu(fixer.stage, host)):
         result.findings.append(note)
+
+
+def _models_that_hold_back(fixer: Fixer, origin: LockedEnvironment) -> list[Problem]:
+    """Where a model's failure was cured by going back, or would be after a yes."""
+    cures = [(step.change, step.failure) for step in fixer.stage.steps]
+    cures += [(each.cure.change, each.diagnosis.failure) for each in fixer.dead_ends if each.cure]
+    return distinct(
+        problem
+        for change, failure in cures
+        if _goes_back(change.edit, origin.release.minor)
+        for problem in ModelFailure(failure, origin.project.root, None).holding_back()
+    )
+
+
+def _goes_back(edit: Edit, minor: str) -> bool:
+    new = edit.set.get("tensorflow") or minor
+    return bool(edit.set.get("compat")) or version_key(new) < version_key(minor)
 
 
 def _summarise(fixer: Fixer, trials: Trials, origin: LockedEnvironment, result: FixResult) -> None:

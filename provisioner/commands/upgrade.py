@@ -12,6 +12,10 @@ from provisioner.environment.locked import LockedEnvironment, read_environment
 from provisioner.environment.orphans import orphan_warnings, orphans
 from provisioner.environment.state import read_state
 from provisioner.errors import ProvisionError, tolerating
+from provisioner.importers.code.source_tree import find_sources
+from provisioner.importers.formats.models.finding import read_models
+from provisioner.importers.infer.model_converting import converting
+from provisioner.importers.infer.model_needs import needs_of
 from provisioner.locking.lockfile import render_lock
 from provisioner.locking.model import LockOptions
 from provisioner.planning.plan import Plan, plans_by_python
@@ -30,6 +34,8 @@ from provisioner.workflow.relock import lock_plans, plan_edit
 from provisioner.workflow.result import EnvironmentResult
 from provisioner.workflow.workspace import exclusive
 
+_MOST_MODELS = 3
+
 
 def upgrade(
     name: str, typed: Request, local: Local, host: Host, reporter: Reporter, *, installing: bool
@@ -44,6 +50,7 @@ def upgrade(
         new_name = default_name(plan.release.minor) if name == default_name(old.minor) else name
         _require_free(project, name, new_name)
         reporter.warn(*plan.warnings, *_code_warnings(old, plan))
+        reporter.warn(*_model_warnings(stored, old, plan))
         reporter.say(summary(new_name, plan))
         if typed.compiler:
             warn_about_build_scripts(project.root, reporter)
@@ -78,6 +85,19 @@ def _code_warnings(old: Release, plan: Plan) -> list[Problem]:
         return []
     fix = Fix("If yours fails, this runs it unchanged", Edit({"compat": compat}))
     return [] if plan.request.compat else [Problem("code-may-break", change, (fix,))]
+
+
+def _model_warnings(stored: LockedEnvironment, old: Release, plan: Plan) -> list[Problem]:
+    """For the project's models of Keras 1 and 2, where the move is from that to Keras 3."""
+    had_keras_2 = own_keras2(old.minor) or stored.request.compat
+    if not had_keras_2 or own_keras2(plan.release.minor) or plan.request.compat:
+        return []
+    problems = []
+    for model in read_models(find_sources(stored.project.root).maybe_models).models:
+        if model.format.startswith("keras") and (fixes := converting(needs_of(model))):
+            message = f"Keras 3 may not load {model.path.name}, or may give other numbers with it."
+            problems.append(Problem("model-may-break", message, fixes))
+    return problems[:_MOST_MODELS]
 
 
 def _require_free(project: Project, old: str, new: str) -> None:

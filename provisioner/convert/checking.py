@@ -66,7 +66,7 @@ class Check:
         output = self.routes.recorded["outputs"][found.worst_output]
         message = f"The output {output} has another shape, other whole numbers or NaN."
         if found.difference < float("inf"):
-            message = f"The output {output} is off by {found.difference:.2g} of its largest "
+            message = f"The output {output} is off by {found.difference:.3g} of its largest "
             message += f"value, and the tolerance is {TOLERANCE:g}."
         try:
             layers = self._layers_found(found.worst_case)

@@ -1,6 +1,5 @@
 """Taking a description of a Keras 1 or 2 model to Keras 3. keras3.toml holds the differences."""
 
-import re
 from typing import Any, NamedTuple
 
 from provisioner.catalog.data import load
@@ -9,6 +8,7 @@ from provisioner.convert import keras1, rewrites
 from provisioner.convert.description import OPERATION, Description, Json, tensor, tensors_in
 from provisioner.errors import ProvisionError
 from provisioner.reporting import some_of
+from provisioner.runtime.converting.job import function_name
 
 RECURRENT = "(Conv)?LSTM(.D)?|GRU|SimpleRNN|RNN|Bidirectional"
 _OP_LAYERS = "TFOpLambda|SlicingOpLambda|TensorFlowOpLayer"
@@ -167,7 +167,7 @@ def _make_names_valid(model: Description) -> list[str]:
     if not renamed:
         return []
     old, new = next(iter(renamed.items()))
-    return [f"Keras 3 allows no / in names, so {len(renamed)} have _ instead: {old} is {new}."]
+    return [f"Keras 3 allows no / in names, so each is now _, as in {new} for {old}."]
 
 
 def _cant_carry(layer: Json, why: str) -> ProvisionError:
@@ -193,9 +193,8 @@ def custom_parts(model: Description, functions: list[str]) -> list[CustomPart]:
             needs(layer["kind"], layer["kind"], "layer", layer)
         elif layer["kind"] == "Lambda":
             # Layers with the same code share a function, which is named after the first.
-            code, own_name = config["function"], re.sub(r"\W|^(?=\d)", "_", layer["name"])
-            is_named = config.get("function_type") == "function"
-            name = code if is_named else own_name + "_" * (own_name == "lambda")
+            code, is_named = config["function"], config.get("function_type") == "function"
+            name = code if is_named else function_name(layer["name"])
             function = needs(repr(code), name, "lambda", layer)
             layer["config"] = {"function": function, "arguments": config.get("arguments") or {}}
         layer["functions"] = [

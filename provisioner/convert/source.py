@@ -1,6 +1,6 @@
 """The model that is to be converted: what it is, and how the environment that made it loads it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from provisioner.catalog.compat import own_keras2
@@ -115,9 +115,17 @@ class Source:
     def origin(self) -> Origin:
         return Origin(self.minor, self.needs.standalone if self.is_standalone else "")
 
+    @property
+    def is_stranded(self) -> bool:
+        """Whether its Lambda layers hold bytecode for a Python that can't be installed."""
+        has_a_graph = self.model.format == "keras-saved-model"
+        return bool(self.model.pythons) and not (self.needs.pythons or has_a_graph)
+
     def loading_on(self, minor: str, compat: str = "", *, standalone: bool = False) -> Loading:
-        path = str(self.model.path.absolute())
-        return loading(self.needs, path, minor, compat, standalone=standalone)
+        needs, path = self.needs, str(self.model.path.absolute())
+        if self.is_stranded:  # the user's functions take the bytecode's place
+            needs = replace(needs, model=replace(self.model, pythons=None, globals=set()))
+        return loading(needs, path, minor, compat, standalone=standalone)
 
     @property
     def loading(self) -> Loading:
@@ -127,6 +135,7 @@ class Source:
         """What runtime/converting/source.py needs to load it."""
         is_keras = with_keras and ".models." in self.loading.line
         add_ons = model_rules()["add-ons"]
+        takes_code = self.loading.custom_objects or self.is_stranded
         return {
             "path": str(self.model.path.absolute()),
             "format": self.model.format,
@@ -137,6 +146,7 @@ class Source:
             "classes": sorted(self.model.classes),
             "custom": self.loading.custom_objects,
             # It is for Keras 3, so the old Keras gets it only if it can't do without.
-            "code": str(self.code.absolute()) if self.code and self.loading.custom_objects else "",
+            "code": str(self.code.absolute()) if self.code and takes_code else "",
+            "is_stranded": self.is_stranded,
             "weights": str(self.weights.absolute()) if self.weights else "",
         }

@@ -14,6 +14,7 @@ from provisioner.errors import ProvisionError
 from provisioner.failure.failure import Failure
 from provisioner.importers.code.source_tree import find_sources
 from provisioner.importers.formats.models.finding import Found, read_models
+from provisioner.importers.infer.model_converting import converting
 from provisioner.importers.infer.model_evidence import add_on_for, keras_for, moving_to, name_of
 from provisioner.importers.infer.model_loading import loading
 from provisioner.importers.infer.model_needs import ModelNeeds, needs_of
@@ -150,7 +151,15 @@ class ModelFailure:
         facts += [f"holds bytecode for Python {' or '.join(needs.pythons)}"] * bool(needs.pythons)
         message = f"{name_of(needs)} {', and '.join(facts)}."
         details = Details(tensorflow=(best,), evidence=self.failure.headline)
-        return Problem("dependency-mismatch", message, (fix,), "error", details)
+        return Problem("dependency-mismatch", message, (fix, *converting(needs)), "error", details)
+
+    def holding_back(self) -> list[Problem]:
+        """For when the cure is, or would be, an earlier TensorFlow or Keras."""
+        return [
+            Problem("model-holds-back", f"{name_of(needs)} holds this project back.", fixes)
+            for needs in self.models[:1]
+            if (fixes := converting(needs))
+        ]
 
     def _least_change(self, needs: ModelNeeds) -> Edit:
         return moving_to(needs, *self.setup[:3]) if self.setup else Edit()

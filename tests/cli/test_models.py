@@ -13,6 +13,7 @@ def test_it_makes_the_environment_and_prints_the_line(folder):
 
     assert "TensorFlow 2.4: model.h5 was saved by tf.keras 2.4.0" in result.stderr
     assert "model = tf.keras.models.load_model('model.h5', compile=False)" in result.stdout
+    assert "with Keras 3, convert it: provision convert model.h5 --to keras" in result.stdout
     assert folder.prefix("tf-2.4").is_dir()
 
 
@@ -47,3 +48,13 @@ def test_weights_that_either_release_may_have_saved_are_not_guessed_at(folder):
     os.write(ours, b"\n2\n")  # Enter alone chooses nothing
     process = folder.start("create", "--from", ".", "--dry-run", stdin=theirs, stderr=theirs)
     assert "TensorFlow 2.1.4" in process.communicate()[0] + os.read(ours, 100_000).decode()
+
+
+def test_an_upgrade_to_keras_3_names_the_model_and_its_conversion(folder):
+    text = 'version = 1\n[environments.old]\ntensorflow = "2.10"\nsource = "none"\n'
+    (folder / "provision.toml").write_text(text)
+    models.h5(folder / "saved" / "model.h5", "2.10.0")
+    result = folder.provision("upgrade", "--tf", "2.19", "--no-install", status=None)
+
+    assert "Keras 3 may not load model.h5" in result.stderr
+    assert "provision convert saved/model.h5 --to keras" in result.stderr

@@ -101,6 +101,21 @@ def test_fix_follows_the_model(user, tmp_path, release, file, wrong, change):
     answer = json.loads(run(fix, cwd=tmp_path, env=user.env).stdout)
     assert answer["outcome"] == "runs"
     assert [each["change"] for each in answer["tries"]] == [change]
+    assert not [each for each in answer["findings"] if each["cause"] == "model-holds-back"]
+
+
+def test_fix_names_convert_when_a_model_holds_the_project_back(user, tmp_path):
+    project = Folder(tmp_path, user.env)
+    shutil.copy(saved_by("2.15", user) / "model.keras", tmp_path)
+    code = "import tensorflow as tf\ntf.keras.models.load_model('model.keras', safe_mode=False)\n"
+    (project / "main.py").write_text(code)
+    project.provision("create", "--tf", "latest", "--python", "3.11", "--source", "none")
+
+    fix = [*COMMAND, "fix", "--json", "--yes", "python", "main.py"]
+    answer = json.loads(run(fix, cwd=tmp_path, env=user.env).stdout)
+    (finding,) = (each for each in answer["findings"] if each["cause"] == "model-holds-back")
+    assert answer["outcome"] == "runs"
+    assert finding["fixes"][0]["command"][1:] == ["convert", "model.keras", "--to", "keras"]
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -150,7 +150,7 @@ def test_an_unknown_op_is_named(tmp_path):
 )
 def test_a_typed_choice_that_cant_load_it_has_a_fix_that_does(tmp_path, typed):
     model = as_json(tmp_path, "2.10.0", lambda_of("3.10"))
-    (fix,) = warned(read(model, **typed))["model-not-loadable"].fixes
+    fix = warned(read(model, **typed))["model-not-loadable"].fixes[0]
 
     assert "model-not-loadable" not in warned(read(model, **typed | fix.action.set))
 
@@ -272,3 +272,11 @@ def test_recurrent_weights_of_standalone_keras_get_that_keras(tmp_path):
     write_files(tmp_path, {"predict.py": "from keras.layers import LSTM\n"})
 
     assert re.search(r"keras\S*==2\.2\.", chosen(read(tmp_path)))
+
+
+@pytest.mark.parametrize(
+    ("version", "typed", "expected"),
+    [("2.2.4", {}, "keras"), ("3.4.1", {}, None), ("2.4.0", {"tensorflow": "2.4"}, None)],
+)
+def test_a_model_that_holds_the_release_back_is_to_be_converted(tmp_path, version, typed, expected):
+    assert read(as_json(tmp_path, version), **typed).models[0]["convert"] == expected

@@ -93,3 +93,13 @@ def test_a_log_gets_an_edit_or_else_a_new_environment(tmp_path):
     assert known.finding(lambda _: False).fixes[0].action == create
     assert unknown.finding(bool).fixes[0].action == create
     assert "Keras 2.15.0, and holds bytecode for Python 3.11" in unknown.finding(bool).message
+
+
+def test_a_model_of_keras_2_leads_to_convert(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    models.archive(tmp_path / "a.keras", "2.15.0")
+    case = failing(tmp_path, "TypeError: Could not locate class 'Sequential'", "2.18")
+    converting = Command("convert", ("a.keras", "--to", "keras"))
+
+    assert case.finding(bool).fixes[-1].action == converting
+    assert [each.fixes[0].action for each in case.holding_back()] == [converting]

@@ -54,6 +54,8 @@ def imports():
             file = path.relative_to(PACKAGE).as_posix()
             if isinstance(node, ast.Import):
                 yield from ((file, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.level:
+                assert file.startswith("runtime/converting/")  # which runs under another name
             elif isinstance(node, ast.ImportFrom):
                 yield from ((file, [*node.module.split("."), alias.name]) for alias in node.names)
 
@@ -82,7 +84,9 @@ def test_no_import_cycle():
 
 
 def test_each_engine_is_known_to_one_module():
-    assert {(m[0], file) for file, m in imports() if m[0] in OWNERS} == set(OWNERS.items())
+    ours = [(file, module) for file, module in imports() if not file.startswith("runtime/")]
+
+    assert {(m[0], file) for file, m in ours if m[0] in OWNERS} == set(OWNERS.items())
 
 
 def test_what_runs_inside_environments_is_python_3_6():

@@ -8,6 +8,7 @@ from tests.support.packages import build_conda_package, build_wheel
 from tests.support.registry import registry
 from tests.support.work import own_project, work_folder
 from tools.bench.contestants import PROVISION, ROUNDS, clear, contestants
+from tools.bench.converting import converting
 from tools.bench.downloading import over_a_slow_link
 from tools.bench.fixing import fixing
 from tools.bench.forwarding import forwarding
@@ -71,6 +72,7 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "scale": scale,
     "fix": lambda root: fixing(root, "unforeseen", 30),
     "wsl": forwarding,
+    "convert": converting,
     "own-error": lambda root: fixing(root, "own-errors", 45),
 }
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from provisioner.cli.render.output import reporter
+from provisioner.importers.infer.model_converting import fix_by_converting
 from provisioner.reporting import some_of
 
 _MOST_SHOWN = 3
@@ -19,4 +21,8 @@ def loading_lines(recorded: dict[str, Any]) -> list[str]:
         if names := model["custom_objects_for_training"]:
             listed = some_of([ascii(name[:80])[1:-1] for name in names])
             lines.append(f"  Without compile=False, custom_objects must also hold {listed}.")
+    holding_back = [model for model in recorded.get("models", ()) if model["convert"]]
+    for model in holding_back[:_MOST_SHOWN]:
+        fix = fix_by_converting(model["path"], model["convert"])
+        lines.append(f"{fix.summary}: {reporter.command(fix.action)}")
     return lines

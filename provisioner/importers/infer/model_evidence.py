@@ -1,6 +1,5 @@
 """What a project's saved models add to the choice of TensorFlow, Python and packages."""
 
-import os
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +9,13 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from provisioner.catalog.api_names import keras_series
-from provisioner.catalog.compat import KERAS2
+from provisioner.catalog.compat import KERAS2, own_keras2
 from provisioner.catalog.models import described, model_rules
 from provisioner.catalog.releases import Release, minor_of, releases, version_key
 from provisioner.importers.code.reading import ProjectCode
 from provisioner.importers.code.releases import keras_evidence
 from provisioner.importers.infer.code_packages import require
+from provisioner.importers.infer.model_converting import as_typed, conversion_of, converting
 from provisioner.importers.infer.model_loading import Loading, loading
 from provisioner.importers.infer.model_needs import ModelNeeds, needs_of
 from provisioner.importers.infer.model_results import differences_for, open_question, other_results
@@ -38,6 +38,7 @@ class ModelEvidence:
         )
         self.alone = not (code.main or listing.entries)  # then the models decide everything
         self.question: Problem | None = None  # set where only the user can choose the release
+        self._deciding: list[ModelNeeds] = []  # those that narrowed the choice
 
     @property
     def requirements(self) -> frozenset[str]:
@@ -125,13 +126,14 @@ class ModelEvidence:
         """How each is loaded there, as in JSON. What stands in the way becomes a warning."""
         rows = []
         for needs in self.all:
-            path, compat = _as_typed(needs.model.path), request.compat
+            path, compat = as_typed(needs.model.path), request.compat
             standalone = bool(keras_for(needs, minor, compat))
             how = loading(needs, path, minor, compat, standalone=standalone)
             problems = [_not_loadable(needs, request, minor), *_left_to_its_user(needs, how)]
             # With code beside it, that supplies what the model lacks.
             self.report.warnings += filter(None, problems if self.alone else problems[:1])
             self.report.warnings += filter(None, [other_results(needs, self.code, minor)])
+            holds_back = needs in self._deciding and (own_keras2(minor) or compat)
             rows.append(
                 {
                     "path": path,
@@ -144,6 +146,7 @@ class ModelEvidence:
                     "custom_objects": how.custom_objects,
                     "custom_objects_for_training": how.for_training,
                     "custom_ops": how.custom_ops,
+                    "convert": conversion_of(needs) if holds_back else None,
                 }
             )
         return rows
@@ -157,6 +160,7 @@ class ModelEvidence:
         return not (suits_any or uses_another) and series in used.fitting(keras_series())
 
     def _because(self, needs: ModelNeeds) -> None:
+        self._deciding.append(needs)
         *first, last = needs.evidence
         reason = f"{name_of(needs)} {', '.join(first)}{' and ' * bool(first)}{last}"
         if reason not in self.report.evidence.get("TensorFlow", ()):
@@ -185,11 +189,6 @@ def add_on_for(package: str, minor: str) -> str:
 
 def _minors(wanted: SpecifierSet, pythons: list[str]) -> list[str]:
     return [each.minor for each in releases_in(wanted) if not set(pythons).isdisjoint(each.pythons)]
-
-
-def _as_typed(path: Path) -> str:
-    is_near = path.is_relative_to(os.getcwd())
-    return (path.relative_to(os.getcwd()) if is_near else path).as_posix()
 
 
 def moving_to(needs: ModelNeeds, minor: str, python: str, compat: str) -> Edit:
@@ -225,7 +224,8 @@ def _not_loadable(needs: ModelNeeds, request: Request, minor: str) -> Problem | 
         return None
     edit = moving_to(needs, minor, request.python, request.compat)
     helps = not needs.unmet(needs.best(), needs.compat)
-    fixes = (Fix("For an environment that loads it", edit),) if helps else ()
+    fixes: tuple[Fix, ...] = (Fix("For an environment that loads it", edit),) if helps else ()
+    fixes += converting(needs) if version_key(minor) > version_key(needs.best()) else ()
     return Problem("model-not-loadable", f"{name_of(needs)} may not load: {reason}.", fixes)
 
 

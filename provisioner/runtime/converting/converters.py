@@ -1,5 +1,6 @@
 """The makers' converters, each given a frozen graph or a SavedModel."""
 
+import sys
 from typing import Any, Dict, List, Tuple
 
 import tensorflow as tf
@@ -38,25 +39,22 @@ def _functions(job: Json) -> Tuple[List[Any], Any]:
 
 
 def to_onnx(job: Json) -> Json:
-    import onnx
-    import tf2onnx
+    """By its command line, since its functions lose a SavedModel's constants and tables."""
+    import tf2onnx.convert
 
-    graph, names = job["graph"], [each["name"] for each in job["inputs"]]
+    graph = job["graph"]
+    options = {"output": job["file"], "opset": str(job["opset"])}
     if "frozen" in graph:
-        inputs, outputs = graph["input_tensors"], graph["output_tensors"]
-        model, _ = tf2onnx.convert.from_graph_def(
-            _frozen(graph),
-            input_names=inputs,
-            output_names=outputs,
-            opset=job["opset"],
-            tensors_to_rename=dict(zip(inputs + outputs, names + job["outputs"])),
-        )
+        options["graphdef"] = graph["frozen"]
+        options["inputs"] = ",".join(graph["input_tensors"])
+        options["outputs"] = ",".join(graph["output_tensors"])
+        options["rename-inputs"] = ",".join(each["name"] for each in job["inputs"])
+        options["rename-outputs"] = ",".join(job["outputs"])
     else:
-        (serve, *_), _holder = _functions(job)
-        specs = specs_of(job["inputs"])
-        function = tf.function(serve, input_signature=specs)
-        model, _ = tf2onnx.convert.from_function(function, specs, opset=job["opset"])
-    onnx.save(model, job["file"])
+        options["saved-model"] = graph["saved_model"]
+        options["signature_def"] = graph["signatures"][0]
+    sys.argv[1:] = ["--{}={}".format(*option) for option in options.items()]
+    tf2onnx.convert.main()
     return {"batch": None}
 
 

@@ -5,7 +5,9 @@ of the model, or its outputs.
 """
 
 import json
+import keyword
 import os
+import re
 import sys
 import traceback
 from typing import Any, Callable, Dict, List
@@ -59,6 +61,12 @@ def users_code(path: str) -> Json:
     except Exception as error:
         raise Refusal("code-failed", summary_of(error)) from error
     return {name: value for name, value in names.items() if not name.startswith("__")}
+
+
+def function_name(layer: str) -> str:
+    """What --code calls the function of this Lambda layer."""
+    name = re.sub(r"\W|^(?=\d)", "_", layer)
+    return name + "_" if keyword.iskeyword(name) else name
 
 
 def summary_of(error: BaseException) -> str:

@@ -1,6 +1,6 @@
-"""Run a converted model on the inputs that zoo.py kept, and print its largest difference.
+"""Run converted models on the inputs that zoo.py kept, and print each one's largest difference.
 
-python check_converted.py ARRAYS.npz < the JSON of `provision convert`
+Standard input has a JSON object: for each of zoo.py's .npz files, what `provision convert` said.
 """
 
 import json
@@ -8,37 +8,50 @@ import sys
 
 import numpy
 
-answer, arrays = json.load(sys.stdin), numpy.load(sys.argv[1])
-inputs = [arrays[name] for name in arrays.files if name.startswith("input_")]
-specs, loaded = answer["inputs"], {}
-exec(answer["load"], loaded)
-states = {each["name"]: numpy.zeros(each["shape"], "float32") for each in specs[len(inputs) :]}
+
+class Converted:
+    def __init__(self, answer, count_of_inputs):
+        self.answer, self.loaded = answer, {}
+        exec(answer["load"], self.loaded)
+        states = answer["inputs"][count_of_inputs:]
+        self.states = {each["name"]: numpy.zeros(each["shape"], "float32") for each in states}
+
+    def by_name(self, given):
+        if self.answer["format"] == "tflite":
+            return self.loaded["run"](**given)
+        session = self.loaded["session"]
+        return dict(zip([each.name for each in session.get_outputs()], session.run(None, given)))
+
+    def predict(self, inputs):
+        if self.answer["format"] == "keras":
+            outputs = self.loaded["model"].predict_on_batch(inputs if inputs[1:] else inputs[0])
+            return outputs if isinstance(outputs, list) else [outputs]
+        specs, results = self.answer["inputs"], []
+        step = specs[0]["shape"][0] or len(inputs[0])
+        for start in range(0, len(inputs[0]), step):
+            rows = [each[start : start + step] for each in inputs]
+            given = {spec["name"]: each.astype(spec["dtype"]) for spec, each in zip(specs, rows)}
+            results.append(self.by_name({**given, **self.states}))
+        self.states = {name: results[-1]["next_" + name] for name in self.states}
+        names = self.answer["outputs"]
+        return [numpy.concatenate([each[name] for each in results]) for name in names]
 
 
-def by_name(given):
-    if answer["format"] == "tflite":
-        return loaded["run"](**given)
-    names = [each.name for each in loaded["session"].get_outputs()]
-    return dict(zip(names, loaded["session"].run(None, given), strict=True))
+def largest_difference(file, answer):
+    arrays, differences = numpy.load(file), []
+    inputs = [arrays[name] for name in arrays.files if name.startswith("input_")]
+    model = Converted(answer, len(inputs))
+    for call in range(2):
+        expected = [arrays[name] for name in arrays.files if name.startswith(f"output_{call}_")]
+        actual = model.predict(inputs)
+        assert [each.shape for each in expected] == [each.shape for each in actual], file
+        differences += [abs(old - new).max() / abs(old).max() for old, new in zip(expected, actual)]
+    return float(numpy.max(differences))
 
 
-def predict():
-    if answer["format"] == "keras":
-        outputs = loaded["model"].predict_on_batch(inputs if inputs[1:] else inputs[0])
-        return outputs if isinstance(outputs, list) else [outputs]
-    step, results = specs[0]["shape"][0] or len(inputs[0]), []
-    for start in range(0, len(inputs[0]), step):
-        rows = zip(specs, inputs, strict=False)
-        given = {spec["name"]: each[start:][:step].astype(spec["dtype"]) for spec, each in rows}
-        results.append(by_name(given | states))
-    states.update({name: results[-1][f"next_{name}"] for name in states})
-    return [numpy.concatenate([each[name] for each in results]) for name in answer["outputs"]]
-
-
-differences = []
-for call in range(2):
-    expected = [arrays[name] for name in arrays.files if name.startswith(f"output_{call}_")]
-    for old, new in zip(expected, predict(), strict=True):
-        assert old.shape == new.shape, (old.shape, new.shape)
-        differences.append(abs(old - new).max() / abs(old).max())
-print(numpy.max(differences))
+sys.path.insert(0, ".")  # for a file of --code
+print(
+    json.dumps(
+        {file: largest_difference(file, each) for file, each in json.load(sys.stdin).items()}
+    )
+)

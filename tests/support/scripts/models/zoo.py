@@ -1,6 +1,6 @@
 """Save models of many kinds with this Keras, and what each gives for inputs of its own.
 
-python zoo.py FOLDER keras|tensorflow.keras
+python zoo.py FOLDER keras|tensorflow.keras MODEL...
 """
 
 import importlib
@@ -8,6 +8,7 @@ import os
 import sys
 
 import numpy
+import tensorflow as tf
 
 keras = importlib.import_module(sys.argv[2])
 L, Model = keras.layers, keras.models.Model
@@ -97,6 +98,60 @@ def several():
     return Model([picture, series], outputs), [floats(2, 8, 8, 1), floats(2, 5, 2)]
 
 
+def operations():
+    first = L.Input((5, 4))
+    by_time = L.LSTM(3, time_major=True)(tf.transpose(first, [1, 0, 2]))
+    return Model(first, [tf.nn.gelu(first[:, 0]), by_time]), [floats(2, 5, 4)]
+
+
+def with_lambda():
+    layers = [L.Lambda(lambda x: x / 2 - 1, input_shape=(4,), name="scale"), L.Dense(3)]
+    return keras.models.Sequential(layers), [floats(2, 4)]
+
+
+def with_custom_layer():
+    class Gain(L.Layer):
+        def build(self, shape):
+            self.gain = self.add_weight(name="gain", shape=shape[1:])
+
+        def call(self, x):
+            return x * self.gain
+
+    return keras.models.Sequential([L.Dense(3, input_shape=(4,)), Gain()]), [floats(2, 4)]
+
+
+def saturated():
+    loud = keras.initializers.RandomNormal(stddev=1e6, seed=1)
+    last = L.Dense(3, activation="softmax", kernel_initializer=loud)
+    layers = [L.LSTM(6, input_shape=(5, 4), recurrent_activation="hard_sigmoid"), last]
+    return keras.models.Sequential(layers), [floats(2, 5, 4)]
+
+
+def always_random():
+    first = L.Input((40,))
+    return Model(first, L.Dense(3)(L.Dropout(0.5)(first, training=True))), [floats(2, 40)]
+
+
+def of_keras_1():
+    layers = [L.Convolution2D(4, 3, 2, input_shape=(6, 7, 2), activation="relu"), L.Dropout(0.2)]
+    layers += [L.BatchNormalization(), L.Reshape((8, 12)), L.Convolution1D(5, 2), L.MaxPooling1D()]
+    layers += [L.LSTM(4, return_sequences=True), L.GRU(3), L.Dense(2)]
+    return keras.models.Sequential(layers), [floats(2, 6, 7, 2)]
+
+
+def as_graph():
+    layers = [L.Conv1D(3, 2, input_shape=(6, 2)), L.BatchNormalization(), L.Flatten(), L.Dense(2)]
+    return keras.models.Sequential(layers), [floats(2, 6, 2)]
+
+
+def save_graph(model):
+    """Frozen, and as a SavedModel of TensorFlow 1."""
+    session, ends = keras.backend.get_session(), [model.output.op.name]
+    frozen = tf.graph_util.convert_variables_to_constants(session, session.graph_def, ends)
+    tf.train.write_graph(frozen, ".", "as_graph.pb", as_text=False)
+    tf.saved_model.simple_save(session, "as_graph", {"x": model.input}, {"y": model.output})
+
+
 def save(build):
     model, inputs = build()
     # Biases and statistics start as zeros and ones, which would hide a mix-up.
@@ -108,6 +163,8 @@ def save(build):
         with open(name + ".json", "w") as file:
             file.write(model.to_json())
         model.save_weights(name + "_weights.h5")
+    elif name == "as_graph":
+        save_graph(model)
     elif name == "several" and RELEASE >= (2, 0):
         model.save(name)
     else:
@@ -121,11 +178,9 @@ def save(build):
 
 
 if __name__ == "__main__":
-    version = importlib.import_module("tensorflow").__version__
+    version = tf.__version__
     RELEASE = tuple(int(part) for part in version.split(".")[:2])
     IS_BEFORE_2_10 = RELEASE < (2, 10)
     os.chdir(sys.argv[1])
-    for each in (dense, convolutional, recurrent, masked, two_masks, stateful, attention):
-        save(each)
-    save(nested)
-    save(several)
+    for each in sys.argv[3:]:
+        save(globals()[each])

@@ -1,0 +1,35 @@
+"""The `convert` command that frees a project from the release which its model needs."""
+
+import os
+from pathlib import Path
+
+from provisioner.importers.infer.model_needs import ModelNeeds
+from provisioner.problems import Command, Fix
+
+_WITH_LAYERS = ("keras-h5", "keras-archive", "keras-json", "keras-saved-model")
+_WITH_A_GRAPH = ("saved-model", "session-saved-model", "graph", "text-graph")
+
+
+def as_typed(path: Path) -> str:
+    is_near = path.is_relative_to(os.getcwd())
+    return (path.relative_to(os.getcwd()) if is_near else path).as_posix()
+
+
+def conversion_of(needs: ModelNeeds) -> str | None:
+    """The format to take it to. None for weights alone, and for a model of Keras 3."""
+    model = needs.model
+    is_keras_3 = bool(needs.standalone) and not needs.is_early_keras
+    if model.format in _WITH_LAYERS and not is_keras_3:
+        return "keras"
+    return "onnx" if model.format in _WITH_A_GRAPH and model.has_weights else None
+
+
+def fix_by_converting(path: str, to: str) -> Fix:
+    use = "with Keras 3" if to == "keras" else "without TensorFlow"
+    return Fix(f"To use {path} {use}, convert it", Command("convert", (path, "--to", to)))
+
+
+def converting(needs: ModelNeeds) -> tuple[Fix, ...]:
+    """The fix, if there is one."""
+    to = conversion_of(needs)
+    return (fix_by_converting(as_typed(needs.model.path), to),) if to else ()
