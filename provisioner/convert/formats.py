@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from provisioner.catalog.data import load
 from provisioner.catalog.releases import releases
+from provisioner.importers.infer.model_loading import variable_for
 from provisioner.planning.release_choice import known_release
 from provisioner.project.request import Request
 from provisioner.project.requirements import Requirement
@@ -39,7 +40,7 @@ class Format(NamedTuple):
         """`names` are those of `code` that the result needs."""
         if not (code and names):
             return self.load.format(path=repr(path), modules="", options="")
-        objects = ", ".join(f"{name!r}: {code.stem}.{name}" for name in names)
+        objects = ", ".join(f"{name!r}: {code.stem}.{variable_for(name)}" for name in names)
         options = f", custom_objects={{{objects}}}"
         return self.load.format(path=repr(path), modules=f", {code.stem}", options=options)
 

@@ -9,6 +9,7 @@ import os
 import pty
 import shutil
 import socket
+import socket
 import socketserver
 import struct
 import subprocess
@@ -92,12 +93,12 @@ class Service:
         self.calls: list[list[str]] = []
         self.before = lambda words: None  # a test's hook: it may raise WslError, or kill
         self._changing = threading.RLock()
-        self._busy: set[threading.Thread] = set()
+        self._busy: dict[threading.Thread, socket.socket] = {}
         service = self
 
         class Handler(socketserver.BaseRequestHandler):
             def handle(self):
-                service._busy.add(threading.current_thread())
+                service._busy[threading.current_thread()] = self.request
                 service.serve(Client(self.request))
 
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
@@ -112,8 +113,13 @@ class Service:
             self.unregister(name)
 
     def wait_until_idle(self):
-        for thread in list(self._busy):
-            thread.join()
+        """After a kill. Windows closes a dead program's sockets, and Wine at times doesn't."""
+        for thread, connection in list(self._busy.items()):
+            thread.join(20)
+            if thread.is_alive():
+                with contextlib.suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+                thread.join()
 
     def serve(self, client):
         self.calls.append(client.words)

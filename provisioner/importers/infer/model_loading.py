@@ -52,13 +52,13 @@ def loading(needs: ModelNeeds, path: str, minor: str, compat: str, *, standalone
     given = {name: value for row in add_ons for name, value in row.get("objects", {}).items()}
     usual = {n: v.format(keras=keras) for n, v in rules["globals"].items() if n in model.globals}
     custom = _custom_objects(needs)
-    objects = given | {name: _variable(name) for name in custom}
+    objects = given | {name: variable_for(name) for name in custom}
     setup = [row["setup"] for row in add_ons if "setup" in row and model.ops]
     has_code = model.pythons is not None
     is_guarded = has_code and (is_keras_3 or model.format == "keras-archive")
     if is_guarded:  # these run a Lambda's function among globals of their own
         globals_ = usual | {name: objects.pop(name) for name in custom if name in model.globals}
-        setup += [f"builtins.{_variable(name)} = {value}" for name, value in globals_.items()]
+        setup += [f"builtins.{variable_for(name)} = {value}" for name, value in globals_.items()]
     else:
         objects |= usual
     listed = ", ".join(f"{name!a}: {value}" for name, value in objects.items())
@@ -109,7 +109,7 @@ def _imports(statements: list[str], add_ons: list[str]) -> list[str]:
     return [f"import {', '.join([*used, *add_ons])}"] if used or add_ons else []
 
 
-def _variable(name: str) -> str:
+def variable_for(name: str) -> str:
     """The model chooses the name, and it must stay a name in the line."""
     plain = re.sub(r"\W", "_", name.rpartition(">")[2], flags=re.ASCII)
     return plain if plain.isidentifier() and not keyword.iskeyword(plain) else f"_{plain}"

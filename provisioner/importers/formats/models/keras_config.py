@@ -40,11 +40,11 @@ def read_layers(description: dict[str, Any], model: Model) -> None:
             for key, value in config.items()
             if key in ("activation", "recurrent_activation") and isinstance(value, str)
         }
+        model.has_lambda |= name in ("__lambda__", "Lambda")
         if name == "__lambda__":
             functions.add(str(config.get("code")))
         elif name == "Lambda":
             functions.update(_lambdas(config, model))
-    model.has_lambda = model.has_lambda or bool(functions)
     for text in functions:
         _read_bytecode(text, model)
 
