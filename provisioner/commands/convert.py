@@ -119,7 +119,7 @@ def _may_load_with_keras(source: Source, options: ConvertOptions, reporter: Repo
         message = f"{name} can't be loaded without its author's code for: {listed}."
         fix = "Put those definitions in a file, and give it to --code."
         raise ProvisionError("convert-needs-code", message, fix)
-    if not model.has_lambda or source.is_stranded:
+    if not model.has_lambda:
         return True
     if model.format == "keras-saved-model" and options.target.name != "keras":
         return False  # its graph has what the Lambda layers compute
@@ -151,6 +151,10 @@ def _record(source: Source, job: Json, options: ConvertOptions, children: Childr
             fix = "Give it some with --inputs, in a file that numpy.savez wrote."
             message = f"No inputs could be found for {name}. {failure.message}"
             raise ProvisionError("convert-unchecked", message, fix) from None
+        if failure.code == "keeps-state":
+            message = f"{name} can't be converted. {failure.message}"
+            fix = "Save it with its author's code as an .h5 file, or with its states as inputs."
+            raise ProvisionError("convert-unsupported", message, fix) from None
         if failure.code == "lambda-lacks":
             python, function = min(source.model.pythons or ()), failure.message
             message = f"The Lambda layer {function} of {name} holds bytecode for Python {python}, "

@@ -138,6 +138,14 @@ def mask_carried_on(model: Description, layer: Json) -> bool:
     return changed
 
 
+def mask_as_argument(model: Description, layer: Json) -> bool:
+    changed = False
+    for graph, call in model.calls_of(layer):
+        if "initial_state" in call["kwargs"] and tensors_in(call["args"])[0] in graph["masked"]:
+            call["gets_mask"] = changed = True
+    return changed
+
+
 def applied_directly(model: Description, layer: Json) -> bool:
     """These layers work on the last axis anyway."""
     (key,) = layer["inner"]["layer"]

@@ -1,12 +1,13 @@
 """The model that is to be converted: what it is, and how the environment that made it loads it."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from provisioner.catalog.compat import own_keras2
 from provisioner.catalog.models import model_rules
 from provisioner.convert.description import Json
-from provisioner.convert.keras3 import Origin
+from provisioner.convert.keras3 import RECURRENT, Origin
 from provisioner.errors import ProvisionError
 from provisioner.importers.formats.models.finding import read_models
 from provisioner.importers.formats.models.model import SUFFIXES, Model
@@ -74,7 +75,8 @@ def weights_for(model: Model, typed: Path | None) -> Path | None:
         if not found or found.format not in ("keras-weights", "keras-h5"):
             raise ProvisionError("not-a-model", f"{typed} isn't a file of Keras' weights.")
         return typed
-    beside = [each.path for each in _beside(model, "keras-weights")]
+    found_beside = _beside(model, "keras-weights") or _beside(model, "keras-h5")
+    beside = [each.path for each in found_beside]
     alike = [path for path in beside if path.name.startswith(model.path.stem)] or beside
     if len(alike) == 1:
         return alike[0]
@@ -123,7 +125,7 @@ class Source:
 
     def loading_on(self, minor: str, compat: str = "", *, standalone: bool = False) -> Loading:
         needs, path = self.needs, str(self.model.path.absolute())
-        if self.is_stranded:  # the user's functions take the bytecode's place
+        if self.is_stranded:  # runtime/converting/old_lambdas.py then stands in for Keras
             needs = replace(needs, model=replace(self.model, pythons=None, globals=set()))
         return loading(needs, path, minor, compat, standalone=standalone)
 
@@ -148,5 +150,7 @@ class Source:
             # It is for Keras 3, so the old Keras gets it only if it can't do without.
             "code": str(self.code.absolute()) if self.code and takes_code else "",
             "is_stranded": self.is_stranded,
+            "is_recurrent": any(re.fullmatch(RECURRENT, name) for name in self.model.classes),
+            "pythons": sorted(self.model.pythons or ()),
             "weights": str(self.weights.absolute()) if self.weights else "",
         }

@@ -19,6 +19,7 @@ def make_states_explicit(model: Description) -> list[Json]:
         ]
         new = [_state(model, f"{layer['name']}_state_{n}", size) for n, size in enumerate(sizes)]
         call["kwargs"]["initial_state"] = [tensor(each["id"]) for each in new]
+        call["gets_mask"] = True  # as keras3.toml says of a layer with first states
         if not directions[0]["config"].get("return_state"):
             call["outputs"] += [model.new_key() for _ in new]
         for each in directions:

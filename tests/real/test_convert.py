@@ -32,6 +32,11 @@ class Gain(Layer):
     def call(self, x):
         return x * self.gain
 """
+# As Python 3.5 marshals `lambda x: x / 2 - 1`.
+HALVING_IN_3_5 = (
+    "4wEAAAAAAAAAAQAAAAIAAABDAAAAcwwAAAB8AABkAQAbZAIAGFMpA07pAgAAAOkBAAAAqQApAdoBeHIDAAAAcgMAAA"
+    "DaCDxzdHJpbmc+2gg8bGFtYmRhPgIAAABzAAAAAA=="
+)
 # For each difference, a model that has it.
 NEEDING = {
     "time-distributed": ("2.10", "masked"),
@@ -44,6 +49,7 @@ NEEDING = {
     "masked-bidirectional": ("keras-2.2.4", "masked"),
     "merged-masks": ("2.10", "two_masks"),
     "lost-masks": ("2.10", "masked"),
+    "mask-beside-states": ("2.10", "translator"),
     "causal-attention": ("2.4", "attention"),
 }
 
@@ -77,7 +83,9 @@ def test_the_line_that_it_prints_loads_the_result(user):
 
 
 @pytest.mark.parametrize("to", ["keras", "onnx", "tflite"])
-@pytest.mark.parametrize(("maker", "name"), [("keras-1.2", "of_keras_1"), ("2.10", "operations")])
+@pytest.mark.parametrize(
+    ("maker", "name"), [("keras-1.2", "of_keras_1"), ("2.10", "operations"), ("2.10", "translator")]
+)
 def test_unusual_layers(user, maker, name, to):
     agrees(user, one(user, maker, name), to)
 
@@ -110,17 +118,27 @@ def test_a_lambda_needs_a_yes_and_for_keras_its_code(user):
     agrees(user, model, "tflite", "--yes")
 
 
-def test_bytecode_for_python_3_5_gives_way_to_the_users_function(user):
+def with_bytecode(user, bytecode):
     saved = one(user, "keras-2.2.4", "with_lambda")
     shutil.copytree(saved.parent, user / "old")
     with h5py.File(model := user / "old" / saved.name, "r+") as file:
         config = json.loads(file.attrs["model_config"])
-        config["config"]["layers"][0]["config"]["function"][0] = LAMBDAS["3.5"]
+        config["config"]["layers"][0]["config"]["function"][0] = bytecode
         file.attrs["model_config"] = numpy.bytes_(json.dumps(config))
-    assert "`def scale(x):`" in user.error("convert", model, "--to", "keras")["fix"]
+    return model
+
+
+def test_plain_bytecode_of_python_3_5_is_run(user):
+    assert not agrees(user, with_bytecode(user, HALVING_IN_3_5), "onnx", "--yes")["changes"]
+
+
+def test_other_bytecode_of_python_3_5_gives_way_to_the_users_function(user):
+    model, options = with_bytecode(user, LAMBDAS["3.5"]), ("--yes", "--code", "mine.py")
+    (user / "mine.py").write_text("import numpy\n")
+    assert "`def scale(x):`" in user.error("convert", model, "--to", "keras", *options)["fix"]
 
     (user / "mine.py").write_text("def scale(x):\n    return x / 2 - 1\n")
-    assert "Nothing checked" in agrees(user, model, "keras", "--code", "mine.py")["changes"][0]
+    assert "Nothing checked" in agrees(user, model, "keras", *options)["changes"][0]
 
 
 @pytest.mark.parametrize("to", ["keras", "onnx"])

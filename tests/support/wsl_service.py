@@ -9,7 +9,6 @@ import os
 import pty
 import shutil
 import socket
-import socket
 import socketserver
 import struct
 import subprocess

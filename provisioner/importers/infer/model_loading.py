@@ -79,6 +79,8 @@ def loading(needs: ModelNeeds, path: str, minor: str, compat: str, *, standalone
         session=_SESSION if minor.startswith("1.") else f"{_GRAPH_MODE}; {_SESSION}",
         tags=ascii(model.tags),
     )
+    if standalone and needs.standalone.startswith("1."):  # which always compiles
+        call = call.replace(", compile=False" + options + ")", options + ")")
     statements = [*setup, call]
     if model.format == "keras-saved-model" and minor in minors_in("<2.2"):
         statements.append("model.optimizer = None")  # or `predict` asks for the loss

@@ -117,7 +117,9 @@ class Builder:
             return built(*args, **dict(_mask_arguments(built, call, tensors, masks), **kwargs))
         if layer["config"]["function"] == "slice":
             return args[0][_as_index(args[1])]
-        return getattr(keras.ops, layer["config"]["function"])(*args, **kwargs)
+        function = getattr(keras.ops, layer["config"]["function"])
+        known = inspect.signature(function).parameters  # another that is switched off can go
+        return function(*args, **{k: v for k, v in kwargs.items() if k in known or v is not False})
 
     def _set_weights(self, key: str, layer: Any) -> None:
         described = self._described[key]
@@ -188,7 +190,8 @@ def _mask_arguments(layer: Any, call: Json, tensors: Json, masks: Json) -> Json:
     for name, value in dict(zip(parameters, call["args"]), **call["kwargs"]).items():
         keys = [key for key in flat(value) if isinstance(key, str) and key in tensors]
         parameter = "mask" if name == parameters[0] and "mask" in parameters else name + "_mask"
-        if parameter in parameters and any(key in masks for key in keys):
+        is_needed = call.get("gets_mask") or any(key in masks for key in keys)
+        if parameter in parameters and is_needed:
             found = [_mask(key, tensors, masks) for key in keys]
             arguments[parameter] = found if isinstance(value, list) else found[0]
     return arguments

@@ -46,7 +46,9 @@ def to_onnx(job: Json) -> Json:
     options = {"output": job["file"], "opset": str(job["opset"])}
     if "frozen" in graph:
         options["graphdef"] = graph["frozen"]
-        options["inputs"] = ",".join(graph["input_tensors"])
+        shapes = (str([size or -1 for size in each["shape"]]) for each in job["inputs"])
+        shapes_as_typed = [shape.replace(" ", "").replace("[]", "") for shape in shapes]
+        options["inputs"] = ",".join(map("".join, zip(graph["input_tensors"], shapes_as_typed)))
         options["outputs"] = ",".join(graph["output_tensors"])
         options["rename-inputs"] = ",".join(each["name"] for each in job["inputs"])
         options["rename-outputs"] = ",".join(job["outputs"])

@@ -1,6 +1,7 @@
 """A frozen graph or a SavedModel, loaded by the TensorFlow that saved it."""
 
 import re
+import zlib
 from typing import Any, List, Tuple
 
 import numpy
@@ -43,6 +44,10 @@ def write_frozen(session: Any, inputs: List[Any], outputs: List[Any]) -> Json:
     frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ends)
     for node in frozen.node:
         node.device = ""
+        if node.op == "PlaceholderWithDefault" and node.name not in ends:  # such as Keras' phase
+            node.op = "Identity"
+            node.attr["T"].type = node.attr["dtype"].type
+            del node.attr["dtype"], node.attr["shape"]
     with open("frozen.pb", "wb") as file:
         file.write(frozen.SerializeToString())
     names = [[tensor.name for tensor in tensors] for tensors in (inputs, outputs)]
@@ -173,6 +178,7 @@ class SignatureSource:
         self._loaded = tf.compat.v2.saved_model.load(self._path, job["tags"])
         self._key = _signature_among(list(self._loaded.signatures), self.notes)
         self._function = self._loaded.signatures[self._key]
+        self._first_checksums = self._checksums()
         specs = self._function.structured_input_signature[1]
         self._keys = sorted(specs)
         self.inputs = [_spec(key, specs[key]) for key in self._keys]
@@ -183,7 +189,12 @@ class SignatureSource:
         return [numpy.asarray(results[name]) for name in self.outputs]
 
     def reset(self) -> None:
-        pass
+        """No converter carries a state that the graph keeps for itself."""
+        if self._checksums() != self._first_checksums:
+            raise Refusal("keeps-state", "Its graph changes its own variables at each call.")
+
+    def _checksums(self) -> List[int]:
+        return [zlib.crc32(numpy.asarray(each).tobytes()) for each in self._function.variables]
 
     def earlier(self, case: Case) -> Tuple[List[str], Case]:
         from tensorflow.python.framework import convert_to_constants

@@ -7,7 +7,7 @@ import numpy
 import tensorflow as tf
 
 from .graph_source import IS_TF1, plain_names, specs_of, write_frozen
-from .job import Case, Json, Refusal, function_name, users_code
+from .job import Case, Json, users_code
 from .keras_graph import (
     all_layers,
     calls_of,
@@ -18,45 +18,29 @@ from .keras_graph import (
     name_of,
     shape_of,
 )
+from .old_lambdas import lambda_class
 
 
 def load(job: Json) -> Tuple[Any, Any, List[str]]:
     """Returns Keras, the model, and what its user should know of how it was loaded."""
     keras = importlib.import_module(job["keras"])
-    if IS_TF1:  # or the graph would hold the branches for training too
+    # Or the graph would hold the branches for training too. Keras 2.3's loops can't do without.
+    if IS_TF1 and not (keras.__version__.startswith("2.3.") and job["is_recurrent"]):
         keras.backend.set_learning_phase(0)
     notes: List[str] = []
     names = users_code(job["code"])
     known = _usual_objects(keras, job["classes"], notes)
     known.update((name, value) for name, value in names.items() if name in job["custom"])
     if job["is_stranded"]:
-        known["Lambda"] = _lambda_from(names, keras, notes)
+        known["Lambda"] = lambda_class(job, names, keras, notes)
     utils = getattr(keras.utils, "generic_utils", keras.utils)
     utils.get_custom_objects().update(known)
     exec(job["load"], names)
+    if getattr(names["model"], "model", True) is None:  # an early Sequential, until it is used
+        names["model"].build()
     if job["weights"]:
         names["model"].load_weights(job["weights"])
     return keras, names["model"], notes
-
-
-def _lambda_from(names: Json, keras: Any, notes: List[str]) -> Any:
-    """In place of Keras' class: it takes the function that is named after the layer."""
-
-    class Lambda:
-        @staticmethod
-        def from_config(config: Json) -> Any:
-            name = function_name(config["name"])
-            if name not in names:
-                raise Refusal("lambda-lacks", name)
-            notes.append(
-                "The bytecode of {0} can't be run, so your {0} stood for it on both sides of the "
-                "comparison. Nothing checked that they compute the same.".format(name)
-            )
-            kept = ("name", "arguments", "batch_input_shape", "dtype")
-            settings = {key: value for key, value in config.items() if key in kept and value}
-            return keras.layers.Lambda(names[name], **settings)
-
-    return Lambda
 
 
 def _usual_objects(keras: Any, classes: List[str], notes: List[str]) -> Dict[str, Any]:

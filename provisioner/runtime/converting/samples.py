@@ -12,6 +12,13 @@ Run = Callable[[Case], Case]
 # for any of them, and only some will keep its outputs from saturating.
 _KINDS = [("unit", 2), ("normal", 3), ("bytes", 2), ("faint", 1), ("whole", 2)]
 _OPEN_SIZES = {"sequence": [12, 7, 32, 64, 100], "image": [96, 64, 224, 256, 32, 320, 512]}
+_USUAL_SHAPES: List[List[Optional[int]]] = [
+    [None, None, None, 3],
+    [None, None, None, 1],
+    [None, None, 3],
+    [None, None],
+    [None],
+]
 _COUNTS_OF_IDS = [100, 10, 2]
 _WORDS = ["the", "film", "was", "good", "not", "very", "bad", "and", "a", "it"]
 
@@ -20,7 +27,7 @@ def made_up(inputs: List[Json], run: Run) -> List[Case]:
     """`run` finds out which sizes and ids the model takes. Some cases may still fail in it."""
     for each in inputs:
         if each["shape"] is None:
-            raise Refusal("needs-inputs", "The input {} has no known shape.".format(each["name"]))
+            each["shape"] = _shape_that_runs(each, inputs, run)
     sizes = _sizes_that_run(inputs, run)
     for each in inputs:
         if _is_whole(each) and not each.get("ids"):
@@ -44,6 +51,16 @@ def _trial(inputs: List[Json], size: int, run: Run) -> Optional[Exception]:
     except Exception as error:
         return error
     return None
+
+
+def _shape_that_runs(spec: Json, inputs: List[Json], run: Run) -> List[Optional[int]]:
+    """For an input of a graph that doesn't even say how many dimensions it has."""
+    if all(each["shape"] is not None for each in inputs if each is not spec):
+        for shape in _USUAL_SHAPES:
+            trying = [dict(each, shape=shape) if each is spec else each for each in inputs]
+            if not _trial(trying, _OPEN_SIZES["image"][0], run):
+                return shape
+    raise Refusal("needs-inputs", "The input {} has no known shape.".format(spec["name"]))
 
 
 def _sizes_that_run(inputs: List[Json], run: Run) -> List[int]:

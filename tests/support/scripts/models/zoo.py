@@ -104,6 +104,14 @@ def operations():
     return Model(first, [tf.nn.gelu(first[:, 0]), by_time]), [floats(2, 5, 4)]
 
 
+def translator():
+    source, target = L.Input((6,), dtype="int32"), L.Input((7,), dtype="int32")
+    _, *states = L.LSTM(4, return_state=True)(L.Embedding(50, 3, mask_zero=True)(source))
+    words = L.Embedding(50, 3, mask_zero=True)(target)
+    x = L.LSTM(4, return_sequences=True)(words, initial_state=states)
+    return Model([source, target], L.Dense(5)(x)), [ids(3, 6), ids(3, 7)]
+
+
 def with_lambda():
     layers = [L.Lambda(lambda x: x / 2 - 1, input_shape=(4,), name="scale"), L.Dense(3)]
     return keras.models.Sequential(layers), [floats(2, 4)]
