@@ -65,7 +65,7 @@ def convert(path: Path, options: ConvertOptions, reporter: Reporter) -> Converte
         require_comparable(routes, has_users_case=bool(options.inputs))
         attempt, agreement = _first_that_agrees(routes, job, reporter)
         _publish(scratch / routes.file, drafts, file, force=options.force)
-    changes = [*routes.recorded["notes"], *attempt.changes, *_losses(source, options.target)]
+    changes = [*routes.recorded["notes"], *attempt.changes, *_notes_on(source, options.target)]
     changes += [agreement.note] if agreement.note else []
     inputs = [*routes.recorded["inputs"], *attempt.states]
     inputs = [_as_converted(each, attempt.batch) for each in inputs]
@@ -201,8 +201,8 @@ def _publish(result: Path, drafts: Path, file: Path, *, force: bool) -> None:
         remove_tree(drafts)
 
 
-def _losses(source: Source, target: Format) -> list[str]:
-    notes = []
+def _notes_on(source: Source, target: Format) -> list[str]:
+    notes = [f"Its weights are those of {source.weights}."] if source.weights else []
     if source.model.for_training and target.name == "keras":
         notes.append(
             "Its optimizer, loss and metrics are dropped. To train it, call compile first."

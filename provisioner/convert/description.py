@@ -16,6 +16,8 @@ import numpy
 Json = dict[str, Any]
 # A step that is a function of keras.ops, and no layer.
 OPERATION = "Operation"
+# In the place of such a function: it gives a tensor's mask.
+MASK_OF = "mask"
 
 
 def tensor(key: str) -> Json:

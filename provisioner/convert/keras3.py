@@ -110,8 +110,7 @@ def _update_calls(model: Description) -> None:
 def _make_up_for_differences(model: Description, origin: Origin) -> list[str]:
     notes = []
     for row in load("keras3")["differences"].values():
-        is_past = "until" in row and version_key(origin.tensorflow) >= version_key(row["until"])
-        if is_past and not origin.standalone:
+        if not _still_differed(row, origin):
             continue
         changed = []
         for layer in model.of_kind(row["layers"]):
@@ -121,6 +120,14 @@ def _make_up_for_differences(model: Description, origin: Origin) -> list[str]:
         if changed and "said" in row:
             notes.append(row["said"].format(layers=some_of(changed, 3)))
     return notes
+
+
+def _still_differed(row: Json, origin: Origin) -> bool:
+    if origin.standalone:
+        version, changed_in = origin.standalone, row.get("until-keras")
+    else:
+        version, changed_in = origin.tensorflow, row.get("until")
+    return not changed_in or version_key(version) < version_key(changed_in)
 
 
 def _drop_what_is_idle(layer: Json) -> None:

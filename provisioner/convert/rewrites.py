@@ -6,10 +6,12 @@ Each function takes one layer, and returns whether it changed anything.
 from typing import Any
 
 from provisioner.convert.description import (
+    MASK_OF,
     Description,
     Json,
     output_of,
     replace_call,
+    tensor,
     tensors_in,
 )
 
@@ -143,6 +145,29 @@ def mask_as_argument(model: Description, layer: Json) -> bool:
     for graph, call in model.calls_of(layer):
         if "initial_state" in call["kwargs"] and tensors_in(call["args"])[0] in graph["masked"]:
             call["gets_mask"] = changed = True
+    return changed
+
+
+def first_state_until_unmasked(model: Description, layer: Json) -> bool:
+    changed = False
+    for graph, call in model.calls_of(layer):
+        given, states = call["args"][0], call["kwargs"].get("initial_state")
+        is_masked = tensors_in(given)[0] in graph["masked"]
+        if not (is_masked and states and layer["config"].get("return_sequences")):
+            continue
+        steps = [call | {"outputs": [model.new_key(), *call["outputs"][1:]]}]
+
+        def step(function: str, *args: Any, steps: list[Json] = steps, **kwargs: Any) -> Json:
+            steps.append(model.new_operation(function, *args, **kwargs))
+            return output_of(steps[-1])
+
+        mask = step("cast", step(MASK_OF, given), "float32")
+        mask = step("flip", mask, axis=1) if layer["config"].get("go_backwards") else mask
+        is_waiting = step("expand_dims", step("equal", step("cumsum", mask, axis=1), 0), -1)
+        first = step("expand_dims", tensor(tensors_in(states)[0]), 1)
+        step("where", is_waiting, first, output_of(steps[0]))
+        steps[-1]["mask_of"], changed = tensors_in(given), True
+        replace_call(graph, call, steps)
     return changed
 
 

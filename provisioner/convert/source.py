@@ -19,6 +19,8 @@ from provisioner.problems import Fix, Retry
 from provisioner.project.request import Request
 
 _ONLY_WEIGHTS = ("keras-weights", "checkpoint", "object-checkpoint")
+_WHAT_IT_TAKES = "Give convert a Keras model, a SavedModel's folder or a frozen graph."
+_MOST_OPENED = 8
 
 
 def read_source(path: Path) -> Model:
@@ -37,8 +39,8 @@ def read_source(path: Path) -> Model:
     if model.format in _ONLY_WEIGHTS:
         message = f"{path} holds only weights, and doesn't say which layers they are for."
         beside = [
-            f"Convert {each.path.name}, which lies beside it."
-            for each in _beside(model, "keras-json")
+            f"If {each.name} describes its layers, convert that."
+            for each in _beside(model, (".json",), "keras-json")
         ]
         saving = "Build the model with its author's code, load the weights, and call model.save."
         raise ProvisionError("model-without-layers", message, *beside, saving)
@@ -52,13 +54,15 @@ def read_source(path: Path) -> Model:
     return model
 
 
-_WHAT_IT_TAKES = "Give convert a Keras model, a SavedModel's folder or a frozen graph."
-
-
-def _beside(model: Model, wanted: str) -> list[Model]:
-    suffixes = (".json",) if wanted == "keras-json" else SUFFIXES
-    files = (file for file in sorted(model.path.parent.iterdir()) if file.suffix in suffixes)
-    return [each for each in read_models(files).models if each.format == wanted]
+def _beside(model: Model, suffixes: tuple[str, ...], *formats: str) -> list[Path]:
+    """Those of the first format that is there. Files that are named after it shut out the rest."""
+    files = [file for file in sorted(model.path.parent.iterdir()) if file.suffix in suffixes]
+    files = [file for file in files if file.name.startswith(model.path.stem)] or files
+    if len(files) > _MOST_OPENED:
+        return files[:_MOST_OPENED]  # too many to choose from anyway
+    found = [each for file in files for each in read_models([file]).models]
+    kinds = ([each.path for each in found if each.format == wanted] for wanted in formats)
+    return next(filter(None, kinds), [])
 
 
 def weights_for(model: Model, typed: Path | None) -> Path | None:
@@ -75,9 +79,7 @@ def weights_for(model: Model, typed: Path | None) -> Path | None:
         if not found or found.format not in ("keras-weights", "keras-h5"):
             raise ProvisionError("not-a-model", f"{typed} isn't a file of Keras' weights.")
         return typed
-    found_beside = _beside(model, "keras-weights") or _beside(model, "keras-h5")
-    beside = [each.path for each in found_beside]
-    alike = [path for path in beside if path.name.startswith(model.path.stem)] or beside
+    alike = _beside(model, SUFFIXES, "keras-weights", "keras-h5")
     if len(alike) == 1:
         return alike[0]
     message = f"{model.path} describes the layers, and its weights are in another file."

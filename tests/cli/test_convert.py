@@ -52,8 +52,8 @@ def test_a_file_is_replaced_only_with_force_and_the_model_never(folder):
 
 def test_a_description_among_several_weights_asks_which(folder):
     (folder / "net.json").write_text(json.dumps(models.described() | {"keras_version": "2.4.0"}))
-    for name in ("a.h5", "b.h5"):
-        models.h5(folder / name, "2.4.0", whole=False)
+    for name in ("1.h5", "2.h5", "3.h5", "a.h5", "b.h5"):
+        models.h5(folder / name, "2.4.0", whole=name[0].isdigit())
     fixes = folder.error("convert", "net.json", "--to", "onnx")["fixes"]
 
     assert [fix["command"][fix["command"].index("--weights") + 1] for fix in fixes] == [

@@ -11,8 +11,8 @@ from provisioner.catalog.data import load
 from provisioner.cli.render.output import reporter
 from provisioner.commands.convert import ConvertOptions, convert
 from provisioner.convert import keras3
-from provisioner.convert.checking import Differs
 from provisioner.convert.formats import format_named
+from provisioner.errors import ProvisionError
 from tests.support.cli import Folder
 from tests.support.conversions import USUAL, largest_differences, saved_by
 from tests.support.models import LAMBDAS
@@ -50,6 +50,7 @@ NEEDING = {
     "merged-masks": ("2.10", "two_masks"),
     "lost-masks": ("2.10", "masked"),
     "mask-beside-states": ("2.10", "translator"),
+    "masked-first-steps": ("keras-2.2.4", "translator"),
     "causal-attention": ("2.4", "attention"),
 }
 
@@ -84,7 +85,12 @@ def test_the_line_that_it_prints_loads_the_result(user):
 
 @pytest.mark.parametrize("to", ["keras", "onnx", "tflite"])
 @pytest.mark.parametrize(
-    ("maker", "name"), [("keras-1.2", "of_keras_1"), ("2.10", "operations"), ("2.10", "translator")]
+    ("maker", "name"),
+    [
+        ("keras-1.2", "of_keras_1"),
+        ("2.10", "operations"),
+        *((maker, "translator") for maker in ("keras-2.2.4", "keras-2.3", "2.10")),
+    ],
 )
 def test_unusual_layers(user, maker, name, to):
     agrees(user, one(user, maker, name), to)
@@ -192,7 +198,7 @@ def refusal(user, real_variables, monkeypatch):
 
     def refused(maker, name):
         model = one(user, maker, name)
-        with pytest.raises(Differs) as caught:
+        with pytest.raises(ProvisionError) as caught:
             convert(model, ConvertOptions(format_named("keras"), user / "new.keras"), reporter)
         assert list(user.path.iterdir()) == []
         return caught.value.message
@@ -220,7 +226,10 @@ def spoiling(monkeypatch, spoil):
 def test_the_check_misses_each_rule(refusal, monkeypatch, rule):
     without_rule(monkeypatch, rule)
 
-    assert "No file was written" in refusal(*NEEDING[rule])
+    # Without that one, the weights don't even fit.
+    assert ("weight shape" if rule == "gru-reset" else "No file was written") in refusal(
+        *NEEDING[rule]
+    )
 
 
 def test_the_check_sees_behind_saturated_outputs(refusal, monkeypatch):

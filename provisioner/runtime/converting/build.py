@@ -115,6 +115,8 @@ class Builder:
         if layer["kind"] != "Operation":
             built = self._layer(call["layer"])
             return built(*args, **dict(_mask_arguments(built, call, tensors, masks), **kwargs))
+        if layer["config"]["function"] == "mask":
+            return _mask(flat(call["args"])[0], tensors, masks)
         if layer["config"]["function"] == "slice":
             return args[0][_as_index(args[1])]
         function = getattr(keras.ops, layer["config"]["function"])
