@@ -60,6 +60,7 @@ def convert(path: Path, options: ConvertOptions, reporter: Reporter) -> Converte
     job = source.job(with_keras=_may_load_with_keras(source, options, reporter))
     drafts = file.with_name(f".{file.name}.{os.getpid()}.tmp")
     with scratch_folder() as scratch, tidied_if_killed(scratch.name, scratch, drafts.absolute()):
+        source.copy_what_needs_it(scratch)
         children = Children(scratch, partial(_python, reporter=reporter), reporter)
         routes = Routes(source, _record(source, job, options, children), options.target, children)
         require_comparable(routes, has_users_case=bool(options.inputs))

@@ -1,6 +1,8 @@
 """The model that is to be converted: what it is, and how the environment that made it loads it."""
 
+import os
 import re
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -125,8 +127,21 @@ class Source:
         has_a_graph = self.model.format == "keras-saved-model"
         return bool(self.model.pythons) and not (self.needs.pythons or has_a_graph)
 
+    def _opened_as(self, path: Path) -> str:
+        """On Windows an old h5py opens only plain names, so any other file is read from a copy."""
+        if path.is_dir() or str(path.absolute()).isascii():
+            return str(path.absolute())
+        # Keras tells a format by the name's end, as in .weights.h5.
+        ending = "".join(filter(str.isascii, path.suffixes))
+        return ("weights" if path == self.weights else "model") + "-copy" + ending
+
+    def copy_what_needs_it(self, scratch: Path) -> None:
+        for path in filter(None, (self.model.path, self.weights)):
+            if not os.path.isabs(name := self._opened_as(path)):
+                shutil.copyfile(path, scratch / name)
+
     def loading_on(self, minor: str, compat: str = "", *, standalone: bool = False) -> Loading:
-        needs, path = self.needs, str(self.model.path.absolute())
+        needs, path = self.needs, self._opened_as(self.model.path)
         if self.is_stranded:  # runtime/converting/old_lambdas.py then stands in for Keras
             needs = replace(needs, model=replace(self.model, pythons=None, globals=set()))
         return loading(needs, path, minor, compat, standalone=standalone)
@@ -141,7 +156,7 @@ class Source:
         add_ons = model_rules()["add-ons"]
         takes_code = self.loading.custom_objects or self.is_stranded
         return {
-            "path": str(self.model.path.absolute()),
+            "path": self._opened_as(self.model.path),
             "format": self.model.format,
             "tags": self.model.tags,
             "add_ons": [add_ons[package]["module"] for package in self.needs.add_ons],
@@ -154,5 +169,5 @@ class Source:
             "is_stranded": self.is_stranded,
             "is_recurrent": any(re.fullmatch(RECURRENT, name) for name in self.model.classes),
             "pythons": sorted(self.model.pythons or ()),
-            "weights": str(self.weights.absolute()) if self.weights else "",
+            "weights": self._opened_as(self.weights) if self.weights else "",
         }
