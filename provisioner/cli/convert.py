@@ -56,9 +56,9 @@ def convert(
     lines = [
         styled(f"Wrote {done.file}", "green"),
         f"  from a model of {done.made_by}",
-        f"  checked: on {plural(done.agreement.cases, 'batch', 'batches')} of inputs, each output "
-        f"is within {done.agreement.difference:.1g} of its largest value. The tolerance is "
-        f"{TOLERANCE:g}",
+        f"  checked: on {plural(done.agreement.cases, 'batch', 'batches')} of inputs, the outputs "
+        f"differ by at most {done.agreement.difference:.1e} of their size. The tolerance is "
+        f"{TOLERANCE:.0e}",
         *(f"  {change}" for change in done.changes),
         f"To load it in Python{f', on TensorFlow {target.minor}' if to == 'keras' else ''}:",
         f"  {load}",

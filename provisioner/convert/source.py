@@ -1,5 +1,6 @@
 """The model that is to be converted: what it is, and how the environment that made it loads it."""
 
+import json
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ from provisioner.importers.infer.model_loading import Loading, loading
 from provisioner.importers.infer.model_needs import ModelNeeds
 from provisioner.problems import Fix, Retry
 from provisioner.project.request import Request
+from provisioner.system.files import decode
 
 _ONLY_WEIGHTS = ("keras-weights", "checkpoint", "object-checkpoint")
 _WHAT_IT_TAKES = "Give convert a Keras model, a SavedModel's folder or a frozen graph."
@@ -128,8 +130,8 @@ class Source:
         return bool(self.model.pythons) and not (self.needs.pythons or has_a_graph)
 
     def _opened_as(self, path: Path) -> str:
-        """On Windows an old h5py opens only plain names, so any other file is read from a copy."""
-        if path.is_dir() or str(path.absolute()).isascii():
+        """Itself, or a copy: on Windows an old Keras reads only plain names and plain text."""
+        if path.is_dir() or (str(path.absolute()).isascii() and not self._is_description(path)):
             return str(path.absolute())
         # Keras tells a format by the name's end, as in .weights.h5.
         ending = "".join(filter(str.isascii, path.suffixes))
@@ -137,8 +139,15 @@ class Source:
 
     def copy_what_needs_it(self, scratch: Path) -> None:
         for path in filter(None, (self.model.path, self.weights)):
-            if not os.path.isabs(name := self._opened_as(path)):
+            name = self._opened_as(path)
+            if self._is_description(path):
+                description = json.loads(decode(path.read_bytes()).text)
+                (scratch / name).write_bytes(json.dumps(description).encode())
+            elif not os.path.isabs(name):
                 shutil.copyfile(path, scratch / name)
+
+    def _is_description(self, path: Path) -> bool:
+        return path == self.model.path and self.model.format == "keras-json"
 
     def loading_on(self, minor: str, compat: str = "", *, standalone: bool = False) -> Loading:
         needs, path = self.needs, self._opened_as(self.model.path)
