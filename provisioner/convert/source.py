@@ -34,10 +34,9 @@ def read_source(path: Path) -> Model:
     try:
         model = read_model(path)
     except ProvisionError as error:  # whose fixes may be for `create --from`
-        kept = [fix for fix in error.fixes if error.code == "model-damaged"]
-        raise ProvisionError(
-            error.code, error.message, *kept, _WHAT_IT_TAKES * (not kept)
-        ) from None
+        if error.code == "model-damaged":
+            raise
+        raise ProvisionError(error.code, error.message, _WHAT_IT_TAKES) from None
     if not model:
         raise ProvisionError("not-a-model", f"{path} isn't a saved model.", _WHAT_IT_TAKES)
     if model.format in _ONLY_WEIGHTS:
