@@ -21,7 +21,7 @@ class Compiler:
     later_fields: list[str]  # of `cudaDeviceProp`, which the release's own CUDA lacks
 
     def __str__(self) -> str:
-        return f"nvcc {self.nvcc}" + f" and g++ {self.gcc}" * bool(self.gcc)
+        return f"nvcc {self.nvcc} and g++ {self.gcc}" if self.gcc else f"nvcc {self.nvcc}"
 
 
 def compiler_for(release: Release, platform: str) -> Compiler | None:

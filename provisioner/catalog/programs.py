@@ -73,9 +73,10 @@ def programs() -> dict[str, Program]:
 def _needs(who: str, platform: str, row: dict[str, Any]) -> Needs:
     cuda, cudnn = row["cuda"], row["cudnn"]
     versions = load("series")[cuda]["files"][platform] | {"cudnn": cudnn}
+    names = [*row["components"], "cudnn"] if cudnn else row["components"]
     files = [
         platforms()[platform].library.format(name=name, version=versions.get(name, cuda))
-        for name in row["components"] + ["cudnn"] * bool(cudnn)
+        for name in names
     ]
     return Needs(who, platform, files, cudnn, f"=={cudnn}.*" if cudnn else "", cuda)
 

@@ -47,7 +47,7 @@ def _table(found: list[Outdated]) -> str:
     rows = [["Package", "Locked", "Possible", "Newest", "Held because"]]
     for each in sorted(found, key=lambda each: not each.can_move):
         first, *more = [reason.text for reason in each.held_by] or [""]
-        name = each.node.name + " (conda)" * each.node.is_conda
+        name = f"{each.node.name} (conda)" if each.node.is_conda else each.node.name
         possible = each.possible if each.can_move else "-"
         rows.append([name, each.node.version, possible, each.newest, first])
         rows += [["", "", "", "", text] for text in more]

@@ -53,4 +53,5 @@ def _line(row: Row) -> str:
     lines = _LINES if "utf" in sys.stdout.encoding.lower() else _PLAIN_LINES
     margin = "".join(lines[is_last][1] for is_last in row.is_last[:-1])
     branch = lines[row.is_last[-1]][0] if row.is_last else ""
-    return margin + branch + label(row.node) + " (*)" * row.is_repeat
+    repeat_mark = " (*)" if row.is_repeat else ""
+    return margin + branch + label(row.node) + repeat_mark

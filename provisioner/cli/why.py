@@ -45,7 +45,8 @@ def _text(answer: Answer) -> str:
     rest = rest if rest[1:] else []
     lines = [reason.text for reason in answer.reasons if reason not in rest]
     if rest:
-        lines.append(f"{'also ' * bool(bounded)}needed by {some_of([r.by for r in rest], 8)}")
+        lead = "also needed by" if bounded else "needed by"
+        lines.append(f"{lead} {some_of([r.by for r in rest], 8)}")
     paths = [" -> ".join(node.name for node in path) for path in answer.paths if path[2:]]
     lines += [f"it comes in through {path}" for path in paths[: None if reporter.verbose else 3]]
     lines = lines or ["conda supplies it in place of a package that has no wheel"]

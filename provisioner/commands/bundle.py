@@ -91,7 +91,8 @@ def _adopt(stored: LockedEnvironment, bundle: Bundle) -> LockedEnvironment:
     ours = stored.lock.platforms.get(bundle.platform)
     if differing := _identities(ours.files if ours else []) ^ _identities(bundle.packages):
         names = sorted({name for name, _ in differing})
-        problem = f"{stored.lock_path.name} ({', '.join(names[:5])}{', ...' * (len(names) > 5)})"
+        shown = [*names[:5], "..."] if len(names) > 5 else names
+        problem = f"{stored.lock_path.name} ({', '.join(shown)})"
     elif not stored.matches_request:
         problem = f"what provision.toml asks for as {stored.name}"
     else:

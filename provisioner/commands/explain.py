@@ -34,7 +34,8 @@ def explain(file: str, python: str | None, reporter: Reporter) -> Explanation:
     findings, environment = diagnose_log(log), named or _source_of(log)
     is_examined = bool(environment and _can_tell_more(findings, is_named=bool(named)))
     if environment and is_examined:
-        reporter.say(f"Examining {environment.prefix}." + " --python names another." * (not named))
+        hint = "" if named else " --python names another."
+        reporter.say(f"Examining {environment.prefix}.{hint}")
         findings = diagnose_with(log, environment)
     findings = with_models(findings, log, environment)
     theirs = ("--from", str(environment.python)) if environment and not environment.status else ()

@@ -79,4 +79,5 @@ def _tensorflow(lock: Inspection, newest: Newest) -> Outdated:
     is_patch = minor_of(patch) == minor_of(stored.tensorflow) and is_newer(node, patch)
     possible = patch if is_patch else node.version
     asked = [reason for reason in lock.reasons.asked[node] if reason.kind in ("request", "fix")]
-    return Outdated(node, possible, newest.version, asked * (possible != newest.version))
+    held_by = [] if possible == newest.version else asked
+    return Outdated(node, possible, newest.version, held_by)

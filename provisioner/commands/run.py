@@ -60,8 +60,10 @@ def _synced(status: Status, reporter: Reporter) -> Status:
     try:
         sync(status.name, SyncOptions(locked=True), reporter)
     except ProvisionError as error:
-        if error.code not in (*_NO_CURRENT_LOCK, *_CANNOT_CHANGE * can_serve):
-            error.fixes += [Fix("Or go on with it as it is", Retry(("--no-sync",)))] * can_serve
+        can_go_on = error.code in _NO_CURRENT_LOCK or (can_serve and error.code in _CANNOT_CHANGE)
+        if not can_go_on:
+            if can_serve:
+                error.fixes += [Fix("Or go on with it as it is", Retry(("--no-sync",)))]
             raise
     return Status(Project(status.project.root), status.name)
 

@@ -45,8 +45,8 @@ def cached_environment(
     text = script_header.text_of(read_text(header.source)) if header else ""
     key = [this_platform(), typed.to_table(), text, base and _identity(base)]
     remembered = base.project.local(base.name) if base else Local()
-    no_cuda = remembered.updated(Local()).cuda is False
-    key += ["no-cuda"] * no_cuda
+    if remembered.updated(Local()).cuda is False:
+        key.append("no-cuda")
     root = cached_project(digest_of(json.dumps(key), 10))
     hold(root)  # against `cache clean`
     if not (status := _ready_in(root)):

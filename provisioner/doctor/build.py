@@ -15,6 +15,7 @@ from provisioner.install.setup.kernel_patch import kernel_state
 from provisioner.planning.compatibility import CARD_UNSUPPORTED, assess_system, check_gpu
 from provisioner.problems import Fix, Problem
 from provisioner.project.request import Request
+from provisioner.reporting import plural
 from provisioner.system.host import Host
 
 
@@ -99,7 +100,9 @@ def check_listing(subject: DoctorSubject, run: running.ExerciseRun, report: Doct
     """Whether TensorFlow sees a GPU, as far as it can say."""
     step = run.steps["gpus"]
     count = None if step.result is None else int(step.result)
-    listed = "" if count is None else f", and lists {count or 'no'} GPU{'s' * (count > 1)}"
+    listed = ""
+    if count is not None:
+        listed = f", and lists {plural(count, 'GPU') if count else 'no GPU'}"
     report.row("Import", "works" + (", but listing GPUs fails" if step.error else listed))
     report.facts |= {"imports": True, "gpus_listed": count}
     hidden = count == 0 and subject.environment.host.gpus and subject.source != "none"

@@ -58,7 +58,8 @@ def examine(
     """Every problem of an environment, the root cause first."""
     status, tensorflow = status or environment.status, find_tensorflow(environment)
     report, hook = DoctorReport(status or environment), environment.hook_libraries is not None
-    report.row("Python", f"{environment.version}, {environment.python}" + ", with the hook" * hook)
+    python = f"{environment.version}, {environment.python}"
+    report.row("Python", f"{python}, with the hook" if hook else python)
     report.facts |= {"python": environment.python, "hook": hook}
     remedy, ignored = remedies.remedy_for_theirs(environment, tensorflow), options.ignored_caps
     drift = check_drift(status, report) if status else []
@@ -151,7 +152,9 @@ def _check_tensorflow(subject: DoctorSubject, options: DoctorOptions, report: Do
 
 def check_drift(status: Status, report: DoctorReport) -> list[Problem]:
     state, prefix, fix = status.state, status.prefix, sync_fix(status)
-    moved = f"It was built for {state.prefix} and has been moved." * state.has_moved(prefix)
+    moved = ""
+    if state.has_moved(prefix):
+        moved = f"It was built for {state.prefix} and has been moved."
     found = [finding("environment-broken", m, fix) for m in (moved, status.lock_problem) if m]
     for name in (Path(file).name for file in status.damaged_files):
         message, afresh = f"{name} is missing or has been changed.", sync_fix(status, "--reinstall")
@@ -163,7 +166,7 @@ def check_drift(status: Status, report: DoctorReport) -> list[Problem]:
     if not status.lock_problem:
         lock = read_lock(status.project.lock_path(status.name)).platforms[state.platform]
         by_hand = find_changes(prefix, state, without(lock, state.left_out), exact=False).by_hand
-    added = f"; installed by hand: {some_of(by_hand)}" * bool(by_hand)
+    added = f"; installed by hand: {some_of(by_hand)}" if by_hand else ""
     report.row("Lock", ("differs" if found else "matches") + added)
     report.facts["installed_by_hand"] = by_hand
     report.facts["no_cuda"] = state.no_cuda

@@ -46,7 +46,7 @@ def check_involved(subject: ProgramSubject, names: Iterable[str], report: Doctor
         files = (file for file in recorded_files(found[name]) if file.suffix in _CODE)
         if lost := next((file for file in files if not file.exists()), None):
             message = f"{name} has lost files, such as {subject.shown(lost)}."
-            fixes = [reinstall_fix(environment, name)] * environment.is_repairable
+            fixes = [reinstall_fix(environment, name)] if environment.is_repairable else []
             report.add(subject.fault("environment-broken", message, *fixes, library=lost.name))
         for wanted in () if name in TENSORFLOWS else unmet_requirements(environment, name):
             message = unmet_text(environment, wanted, name)

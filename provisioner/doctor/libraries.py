@@ -153,7 +153,9 @@ def finding_about(obstacle: Obstacle, subject: ProgramSubject) -> Problem:
         kind = "damaged or cut short"
         if obstacle.architecture:
             kind = f"built for {obstacle.architecture}, not for 64-bit x86-64"
-        message = f"{needs}, and " * bool(needs) + f"{obstacle.found} is {kind}."
+        message = f"{obstacle.found} is {kind}."
+        if needs:
+            message = f"{needs}, and {message}"
         return subject.fault("library-wrong-architecture", message, library=name)
     message = f"{needs}, which is missing."
     if rules()["msvc-library"].accepts({"library": name}):

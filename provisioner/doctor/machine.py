@@ -24,8 +24,12 @@ def describe_machine(host: Host, report: DoctorReport) -> None:
     for gpu in dict.fromkeys(host.gpus):
         count = host.gpus.count(gpu)
         report.row("GPU", f"{count} x {gpu}" if count > 1 else str(gpu))
-    system = [host.platform, "WSL2" * host.wsl, f"glibc {host.glibc}" * bool(host.glibc)]
-    report.row("System", ", ".join(filter(None, [*system, "AVX" if host.avx else "no AVX"])))
+    system = [host.platform]
+    if host.wsl:
+        system.append("WSL2")
+    if host.glibc:
+        system.append(f"glibc {host.glibc}")
+    report.row("System", ", ".join([*system, "AVX" if host.avx else "no AVX"]))
     report.facts["driver"] = None if absent else {"version": host.driver, "cuda": host.driver_cuda}
     report.facts["gpus"] = [
         {"name": gpu.name, "capability": f"{gpu.capability / 10:.1f}"} for gpu in host.gpus

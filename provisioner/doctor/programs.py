@@ -31,7 +31,8 @@ class InstalledProgram:
         """Its own wheels first. On Windows PyTorch keeps NVIDIA's libraries in its own folder."""
         torch = self.environment.packages.get("torch")
         others = self.environment.library_roots("pip") + ([torch] if torch else [])
-        return sorted(self.private.glob("nvidia/*/")) * private + others * shared
+        own = sorted(self.private.glob("nvidia/*/")) if private else []
+        return own + others if shared else own
 
     def check(self) -> LibraryCheck:
         environment = self.environment

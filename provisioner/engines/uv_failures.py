@@ -69,7 +69,11 @@ class UvFailure(PackageError):
         )
         self.package = self.unbuilt or self.missing or self.absent
         absent_version = self._find(r"there is no version of\s+[\w.-]+==([\w.+!]*\w)")
-        self.version = self.unbuilt_version if self.unbuilt else absent_version * (not self.missing)
+        self.version = ""
+        if self.unbuilt:
+            self.version = self.unbuilt_version
+        elif not self.missing:
+            self.version = absent_version
 
     def _find(self, pattern: str) -> str:
         return found[1] if (found := re.search(pattern, self.output)) else ""

@@ -50,7 +50,7 @@ def with_next_steps(
         return findings
     fixes = list(first.fixes)
     if log.failure and first.code in terms()["fixable-causes"] and not first.details.program:
-        package = first.details.package * (first.code == "dependency-mismatch")
+        package = first.details.package if first.code == "dependency-mismatch" else ""
         fixes.append(_fix_command(log.script, package, options))
     is_open = not (first.details.certain or first.code in _ONLY_A_RUN_TELLS)
     if is_examined or is_open:

@@ -72,7 +72,10 @@ def diagnose_with(log: Log, environment: PythonEnvironment) -> list[Problem]:
             UNEXPLAINED,
         )
         if each.code not in aside:
-            merged.add(*(same or [each] * (each.details.certain or is_open)))
+            if same:
+                merged.add(*same)
+            elif each.details.certain or is_open:
+                merged.add(each)
     merged.add(*seen)
     if not merged.findings and log.failure:
         merged.add(unexplained(log, log.failure))
@@ -91,7 +94,8 @@ def _known(report: DoctorReport, environment: PythonEnvironment) -> list[Hit]:
     is_for_cpu = environment.state and environment.state.source == "none"
     version, gpus = report.facts.get("tensorflow"), () if is_for_cpu else environment.host.gpus
     hits = [Hit(rules()["stated-version"], {"version": minor_of(version)}, "")] if version else []
-    hits += [Hit(rules()["wsl"], {}, "")] * environment.host.wsl
+    if environment.host.wsl:
+        hits.append(Hit(rules()["wsl"], {}, ""))
     hits += [Hit(replace(rules()["examined"], platform=environment.platform), {}, "")]
     return hits + [Hit(rules()["card"], {"capability": str(gpu.capability)}, "") for gpu in gpus]
 

@@ -144,11 +144,12 @@ class ModelFailure:
             edit = self._completed(needs, Edit({"tensorflow": best}))
         fix = Fix("Change the environment to support it", edit)
         if not setup or ("tensorflow" in edit.set and not is_supported(best)):
-            python = ("--python", needs.pythons[0]) * (len(needs.pythons) == 1)
+            python = ("--python", needs.pythons[0]) if len(needs.pythons) == 1 else ()
             create = Command("create", ("--from", ".", "--tf", best, *python))
             fix = Fix("Make an environment that supports it", create)
         facts = [needs.evidence[0], *(f"has {n!a}, from {p}" for p, n in needs.add_ons.items())]
-        facts += [f"holds bytecode for Python {' or '.join(needs.pythons)}"] * bool(needs.pythons)
+        if needs.pythons:
+            facts.append(f"holds bytecode for Python {' or '.join(needs.pythons)}")
         message = f"{name_of(needs)} {', and '.join(facts)}."
         details = Details(tensorflow=(best,), evidence=self.failure.headline)
         return Problem("dependency-mismatch", message, (fix, *converting(needs)), "error", details)

@@ -169,7 +169,7 @@ class WheelInstaller:
         except UvFailure as failure:  # uv gives no version for a folder or an address
             failure.package, failure.version = package.name, package.version
             raise
-        named = f", such as {lacking}" * bool(lacking)
+        named = f", such as {lacking}" if lacking else ""
         message = f"{package.name} needs build tools that the lock doesn't hold{named}, so they "
         message += "were fetched for that build alone."
         fix = Fix("To lock them, add those that its pyproject.toml or setup.py names.")

@@ -116,7 +116,7 @@ class CondaSolver:
         bounds = [c for c in self.constraints if conda_name_of(c) == name]
         theirs = any(name == asked.name for asked in self.plan.request.conda_requirements)
         is_library = self.target.stack and spec in (*self.target.stack.conda, "cudnn")
-        check = "Check its name and version. " * theirs
+        check = "Check its name and version. " if theirs else ""
         fixes = [Fix(f"{check}Add a channel that has it with --channel.")]
         if is_library and not theirs and "pip" in sources(self.plan.release):
             from_pip = Edit(add={"sources": {self.target.platform: "pip"}})

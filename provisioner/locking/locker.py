@@ -31,7 +31,7 @@ from provisioner.locking.pypi_versions import NoWheel
 from provisioner.planning.conflicts import named_requirements
 from provisioner.planning.plan import BOOTSTRAP, Plan, Target
 from provisioner.problems import Problem
-from provisioner.project.requirements import CondaSpec
+from provisioner.project.requirements import CondaSpec, as_local_line
 
 COMPILER_NEEDED = "compiler-needed"
 _MOST_ROUNDS = 4
@@ -109,7 +109,7 @@ class _PlatformLocker:
         python = Interpreter(self.target.platform, self.plan.request.python, self.glibc)
         for each in self.plan.request.requirements if not self.options.offline else ():
             if each.folder and each.folder not in same and (self.root / each.folder).is_dir():
-                line = f"{'-e ' * each.editable}{(self.root / each.folder).resolve().as_uri()}"
+                line = as_local_line((self.root / each.folder).resolve().as_uri(), each.editable)
                 uv_resolving.reread(line, python)
 
     def lock(self) -> PlatformLock:

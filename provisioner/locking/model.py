@@ -13,7 +13,7 @@ from provisioner.catalog.names import canonical
 from provisioner.dependencies import with_dependencies
 from provisioner.project.local_packages import metadata_digest
 from provisioner.project.request import Request
-from provisioner.project.requirements import normalised
+from provisioner.project.requirements import as_local_line, normalised
 from provisioner.system.files import sha256_of
 
 # Only sizes from here up are recorded: they decide whether the disk has room.
@@ -65,7 +65,7 @@ class Package:
     @property
     def local(self) -> str:
         """Its folder or archive as a request spells it, or ""."""
-        return f"{'-e ' * self.editable}{self.folder}"
+        return as_local_line(self.folder, self.editable)
 
     def has_changed(self, root: Path) -> bool:
         """Whether its folder or archive is no longer what was locked."""

@@ -101,7 +101,9 @@ class NewerVersions(PypiResolver):
             constraints=others(problem.constraints),
             held=[pin for pin in others(pins) if uv_resolving.name_of(pin) not in below],
             preferred=pins,
-            wheels_only={*problem.wheels_only, *[name] * node.package.url.endswith(".whl")},
+            wheels_only={*problem.wheels_only, name}
+            if node.package.url.endswith(".whl")
+            else {*problem.wheels_only},
             as_of="",
         )
         try:

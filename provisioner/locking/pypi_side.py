@@ -25,7 +25,7 @@ from provisioner.planning.conflicts import CapCrossed
 from provisioner.planning.plan import Plan, Target
 from provisioner.problems import Command, Edit, Fix, Manual, Problem, adding
 from provisioner.project.project import Project
-from provisioner.project.requirements import Requirement
+from provisioner.project.requirements import Requirement, as_local_line
 
 # What the packages that users add are tried with if they have nothing for an older system.
 NEWER_GLIBC = "2.28"
@@ -213,10 +213,9 @@ class PypiResolver:
             is_stored = any(
                 requirement in r.requirements for r in Project(self.root).requests.values()
             )
-            raise ProvisionError(
-                "requirement-invalid", message, "Correct its path.", *[remove] * is_stored
-            )
-        return f"{'-e ' * editable}{(self.root / path).resolve().as_uri()}{extras}"
+            removing = [remove] if is_stored else []
+            raise ProvisionError("requirement-invalid", message, "Correct its path.", *removing)
+        return as_local_line((self.root / path).resolve().as_uri() + extras, editable)
 
     def _files(self, pins: list[str]) -> dict[str, Package]:
         usual = [pin for pin in pins if name_of(pin) not in self._from_own_index]

@@ -84,7 +84,8 @@ class Reasons:
         target, lead = self.target, f"TensorFlow {self.plan.release.minor} comes with"
         for each in target.stack_requirements:
             yield self.graph.meeting(each), Reason("release", f"{lead} {each}", _versions(each))
-        for spec in map(CondaSpec, [*target.conda_specs, *["cudnn"] * (target.source == "conda")]):
+        specs = [*target.conda_specs, "cudnn"] if target.source == "conda" else target.conda_specs
+        for spec in map(CondaSpec, specs):
             node = self.graph.conda.get(spec.name) or self.graph.distributions.get(spec.name)
             if spec.name != "python":
                 yield node, Reason("release", f"{lead} {spec}", spec.versions)
@@ -124,7 +125,7 @@ class Reasons:
     def _dependants(self, node: Node) -> Iterator[Reason]:
         for other, versions in node.needed_by.items():
             versions = versions or self._declared(other, self._name_on_pypi(node))
-            gap = " " * other.is_conda
+            gap = " " if other.is_conda else ""
             text = f"{other} needs {f'{node.name}{gap}{versions}' if versions else 'it'}"
             yield Reason("dependency", text, versions, other.name)
 

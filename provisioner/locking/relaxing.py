@@ -28,7 +28,8 @@ def lock_first_that_fits(
             lock, warnings = make_lock(plan, root, previous, options)
         except ProvisionError as error:
             is_first = not (failures or needing_compiler or options.movable)
-            if error.code not in (*_MAY_BE_THE_PYTHON, *["package-unavailable"] * (not is_first)):
+            is_unavailable_here = error.code == "package-unavailable" and not is_first
+            if not (error.code in _MAY_BE_THE_PYTHON or is_unavailable_here):
                 raise
             failures.append(error)
             continue

@@ -121,7 +121,8 @@ def driver_too_old(host: Host, platform: str, stack: Stack) -> bool:
         return version_key(host.driver) < version_key(needed_driver(host, platform, stack))
     # From CUDA 11 on, a driver serves every minor version of its major.
     major, minor = version_key(stack.cuda)
-    return bool(host.driver_cuda) and version_key(host.driver_cuda) < (major, minor * (major < 11))
+    needed = (major, minor) if major < 11 else (major, 0)
+    return bool(host.driver_cuda) and version_key(host.driver_cuda) < needed
 
 
 def working_sources(host: Host, release: Release, platform: str) -> list[str]:

@@ -302,7 +302,9 @@ def _no_registry_has_it(
         own = using("system")._replace(retry=Retry(("--cuda-dir", installed[0])))
         fixes.append(Fix("Use the toolkit on this machine", own))
     else:
-        lacks = f"cuDNN {build.cudnn}" + f" and CUDA {release.cuda}" * (not installed)
+        lacks = f"cuDNN {build.cudnn}"
+        if not installed:
+            lacks += f" and CUDA {release.cuda}"
         known = f", and {installed[0]} too" if installed else ""
         by_hand = f"Install {lacks} from NVIDIA, and name each folder with --cuda-dir{known}."
         fixes.append(Fix(by_hand, Manual()))

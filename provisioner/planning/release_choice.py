@@ -114,8 +114,9 @@ def _unknown_release(typed: str, wanted: ReleaseSpec) -> ProvisionError:
     elif older == minors:
         code = "release-too-new"
         message = f"TensorFlow {typed} is newer than any release in the catalog"
-        message += f"{' or on the index' * bool(wanted.named)}: {span}. "
-        message += f"The nearest are {' and '.join(nearest)}."
+        if wanted.named:
+            message += " or on the index"
+        message += f": {span}. The nearest are {' and '.join(nearest)}."
     else:
         message = f"No supported release matches TensorFlow {typed}: {span}. "
         message += f"The nearest are {', '.join(nearest)}."

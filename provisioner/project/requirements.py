@@ -129,3 +129,8 @@ def require_plain(text: str, kind: str, *, is_folder: bool = False) -> str:
             f"Give one {kind} and nothing else.",
         )
     return text
+
+
+def as_local_line(place: str, editable: bool) -> str:
+    """The requirement on a folder or an archive, as a requirements file spells it."""
+    return f"-e {place}" if editable else place

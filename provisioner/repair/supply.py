@@ -88,7 +88,7 @@ class Supplier:
                 "source-unavailable",
                 f"TensorFlow {self.release.minor} needs CUDA {self.release.cuda}, and neither "
                 "conda-forge nor PyPI has it.",
-                *[fix] * stacks.anaconda_serves(self.release, platform),
+                *([fix] if stacks.anaconda_serves(self.release, platform) else []),
                 "Install it and its cuDNN from NVIDIA, and name each folder with --cuda-dir.",
             )
         stack = stacks.stack_for(self.release, platform, source)

@@ -45,7 +45,8 @@ def command(setup: Setup, program: str, words: "list[str]") -> "list[str]":
     is_nvcc, is_op = program == "nvcc", any(map(_TENSORFLOW.search, words))
     if is_op:
         words = _with_abi(setup, _with_standard(setup, words, is_nvcc))
-        words = words + ["--expt-relaxed-constexpr"] * is_nvcc
+        if is_nvcc:
+            words = [*words, "--expt-relaxed-constexpr"]
     if is_nvcc:
         words = _host_compiler(setup, words) + words + _later_cards(setup, words)
     if os.name != "nt" and not (_NO_LINKING | _ONE_TARGET).intersection(words):
@@ -76,7 +77,7 @@ def _with_standard(setup: Setup, words: "list[str]", is_nvcc: bool) -> "list[str
     ]
     wanted = setup.standards[0]
     if not places:
-        return words + ["-std=c++" + wanted] * is_nvcc
+        return [*words, "-std=c++" + wanted] if is_nvcc else list(words)
     last = words[places[-1]]
     if _DRAFT_STANDARDS.get(last[-2:], last[-2:]) in setup.standards:
         return words

@@ -38,7 +38,8 @@ def decode(data: bytes) -> Decoded:
     fitting = from_bytes(data, cp_isolation=_ENCODINGS.split(), threshold=float("inf"))
     # It ranks by how much a text resembles prose, which a line like `# ±1` in UTF-8 doesn't.
     found = min(fitting, key=lambda fit: fit.encoding != "utf_8" or "\0" in str(fit)[:2])
-    return Decoded(str(found), found.encoding + "_sig" * (found.encoding == "utf_8" and found.bom))
+    has_signature = found.encoding == "utf_8" and found.bom
+    return Decoded(str(found), "utf_8_sig" if has_signature else found.encoding)
 
 
 def read_text(path: Path) -> str:

@@ -17,7 +17,7 @@ from provisioner.problems import Command, Edit, Fix, Problem, Retry
 from provisioner.project.manifest import read_manifest
 from provisioner.project.project import Project
 from provisioner.project.request import Request
-from provisioner.project.requirements import Requirement, normalised
+from provisioner.project.requirements import Requirement, as_local_line, normalised
 from provisioner.project.root import MANIFEST_NAME
 from provisioner.reporting import Reporter, plural, some_of
 from provisioner.system.host import Host
@@ -135,11 +135,8 @@ def warn_of_newer_lists(stored: LockedEnvironment, reporter: Reporter) -> None:
             if new := [r for r in asked if normalised(r) not in map(normalised, held.requirements)]:
                 message = f"The project's lists ask for {some_of(new)}, and provision.toml doesn't."
                 fix = Fix("Follow them", Command("add", tuple(new), stored.name))
-                reporter.warn(
-                    Problem(
-                        "lists-differ", message, (fix,) * all(r.parsed is not None for r in new)
-                    )
-                )
+                can_be_added = all(each.parsed is not None for each in new)
+                reporter.warn(Problem("lists-differ", message, (fix,) if can_be_added else ()))
 
 
 def warn_about_build_scripts(root: Path, reporter: Reporter) -> None:
@@ -200,7 +197,9 @@ def _from_manifest(path: Path, root: Path, name: str) -> Request:
     return replace(
         request,
         requirements=tuple(
-            Requirement(f"{'-e ' * r.editable}{moved(r.folder)}{r.extras}") if r.folder else r
+            Requirement(as_local_line(f"{moved(r.folder)}{r.extras}", r.editable))
+            if r.folder
+            else r
             for r in request.requirements
         ),
         importable=tuple(map(moved, request.importable)),

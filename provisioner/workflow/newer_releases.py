@@ -23,7 +23,8 @@ def look_up(tensorflow: str) -> None:
     from provisioner.engines.wheel_metadata import requirements_of
 
     # A lock may have told of it already.
-    with tolerating(*_UNREACHABLE * bool(wanted.patches())):
+    harmless = _UNREACHABLE if wanted.patches() else ()
+    with tolerating(*harmless):
         if found := newer_on_index(wanted.versions):
             version, wheels = found.popitem()
             release = releases().get(minor_of(version))

@@ -28,8 +28,9 @@ def make_offer(
     for each in found.all:
         new = name if name and keeps_name else default_name(each.minor)
         new += f"-{each.kind}" if name and new != name and new in project.requests else ""
-        words = ("--name", new) * (new != default_name(each.minor))
-        words += ("--force",) * (new == name and name in project.requests)
+        words: tuple[str, ...] = () if new == default_name(each.minor) else ("--name", new)
+        if new == name and name in project.requests:
+            words += ("--force",)
         edit = edit_of(each.fix) or Edit()
         edit = edit._replace(retry=edit.retry._replace(add=words))
         named.append(replace(each, fix=with_edit(each.fix, edit)))
@@ -57,7 +58,7 @@ def _data(choice: Alternative, replaces: bool, reporter: Reporter) -> dict[str, 
     what, cost, tested = choice.description
     edit = edit_of(choice.fix) or Edit()
     add, without = edit.retry
-    for_real = Retry((*add, *["--force"] * replaces), (*without, "--dry-run", "--json"))
+    for_real = Retry((*add, "--force") if replaces else add, (*without, "--dry-run", "--json"))
     fix = with_edit(choice.fix, edit._replace(retry=for_real))
     return {
         "kind": choice.kind,

@@ -61,4 +61,4 @@ def _change_lines(changes: list[ImportChange], verbose: bool) -> list[str]:
         elif some:
             lines.append(f"{heading}: {some_of(dict.fromkeys(c.subject for c in some), most)}")
     is_shortened = len(lines) < len(of("changed", "added", "optional", "left-out"))
-    return lines + ["--verbose gives the reason for each."] * is_shortened
+    return [*lines, "--verbose gives the reason for each."] if is_shortened else lines

@@ -103,3 +103,10 @@ def test_a_model_of_keras_2_leads_to_convert(tmp_path, monkeypatch):
 
     assert case.finding(bool).fixes[-1].action == converting
     assert [each.fixes[0].action for each in case.holding_back()] == [converting]
+
+
+def test_a_log_with_no_environment_and_a_model_with_no_bytecode(tmp_path):
+    models.archive(tmp_path / "a.keras", "2.15.0")
+    case = failing(tmp_path, "TypeError: Could not locate class 'Sequential'", minor=None)
+
+    assert case.finding(bool).fixes[0].action == Command("create", ("--from", ".", "--tf", "2.15"))

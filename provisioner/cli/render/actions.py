@@ -104,7 +104,9 @@ class Speller:
         if typed.has("--tf") or edit.set:
             kept = (o for o in typed.options if o[0] in options_of("create") and o[0] != "--json")
             line = edits.edited(CommandLine("create", tuple(kept)), edit).retried(edit.retry)
-            return line.words + ["--from", "."] * (typed.verb == "explain")  # the log's project
+            if typed.verb == "explain":
+                return [*line.words, "--from", "."]  # the log's project
+            return line.words
         return self._for_anothers_environment(edit)
 
     def _stored(self) -> Request | None:

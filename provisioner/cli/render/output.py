@@ -113,7 +113,9 @@ class ConsoleReporter:
         if problem.severity != "error":
             answers |= {"y": True, "yes": True}
             question = "Create it anyway? Answer y or n"
-        question, typed = question + ", or an option's number" * bool(fixes), ""
+        if fixes:
+            question += ", or an option's number"
+        typed = ""
         while typed not in answers:
             default = next(iter(answers)) if has_default else None
             typed = typer.prompt(question, default=default, err=True)

@@ -22,8 +22,10 @@ class SpeltFix(NamedTuple):
         aside = f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
         lead = f"{fix.summary.removesuffix('.')}{aside}" if aside or line else fix.summary
         steps = list(fix.action.steps) if isinstance(fix.action, Manual) else []
+        if line and not steps:
+            return redact(f"{lead}: {line}")
         if not steps:
-            return redact(f"{lead}: {line}" if line else lead + "." * bool(aside))
+            return redact(f"{lead}." if aside else lead)
         steps += [f"Run: {line}"] if line else []
         numbered = (f"  {chr(ord('a') + n)}. {step}" for n, step in enumerate(steps))
         return redact("\n".join([f"{lead.removesuffix('.')}:", *numbered]))

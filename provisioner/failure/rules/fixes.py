@@ -177,7 +177,9 @@ def _for_add_on(evidence: str, minors: list[str]) -> list[Fix]:
 
 def _for_gpu(minors: list[str], clues: Clues, assumed: int) -> list[Fix]:
     """What runs the log's release on its GPU, or on the one that such a log usually means."""
-    cards = list(clues.capabilities) or [assumed] * bool(assumed)
+    cards = list(clues.capabilities)
+    if assumed and not cards:
+        cards = [assumed]
     if not cards:
         return [written("pick-for-gpu")]
     if not any(runs_on(minor, cards[0]) for minor in releases()):
@@ -188,7 +190,7 @@ def _for_gpu(minors: list[str], clues: Clues, assumed: int) -> list[Fix]:
     # A log may leave open whether the code is for TensorFlow 1 or 2, and their options differ.
     series = {m.split(".")[0]: m for m in failing or (known if len(known) == 1 else working[-1:])}
     return [
-        _given(f"For TensorFlow {major} code" * (len(series) > 1), each.fix)
+        _given(f"For TensorFlow {major} code" if len(series) > 1 else "", each.fix)
         for major, minor in reversed(series.items())
         for each in _options(minor, clues, cards)
     ]

@@ -38,9 +38,9 @@ def _findings(hits: list[Hit], remedy: Remedy | None) -> dict[tuple[str, str], P
     everything = hits
     clues = gather(_applicable(hits))
     possible = set(clues.narrow(matching("")))
-    implied = _unsupported_gpu(hits, clues) + [Hit(rules()["old-gpu"], {}, "")] * bool(
-        clues.last_driver
-    )
+    implied = _unsupported_gpu(hits, clues)
+    if clues.last_driver:
+        implied = [*implied, Hit(rules()["old-gpu"], {}, "")]
     hits = [
         hit
         for hit in _applicable(hits + implied)

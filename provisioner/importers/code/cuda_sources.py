@@ -50,8 +50,10 @@ def script_problems(tree: SourceTree, root: Path) -> list[Problem]:
     if not steps:
         return []
     message = "The build scripts name a folder of their author's, or a GPU too old for nvcc."
-    rest = [f"The same in {plural(len(steps) - MAX_STEPS, 'more line')}"] * (len(steps) > MAX_STEPS)
-    fix = Fix("Change these lines", Manual((*steps[:MAX_STEPS], *rest)))
+    shown = list(steps[:MAX_STEPS])
+    if len(steps) > MAX_STEPS:
+        shown.append(f"The same in {plural(len(steps) - MAX_STEPS, 'more line')}")
+    fix = Fix("Change these lines", Manual(tuple(shown)))
     return [Problem("build-script-outdated", message, (fix,))]
 
 
@@ -65,7 +67,8 @@ def _steps(file: Path, root: Path) -> Iterator[str]:
         if (new := corrected(line, script_language(file.name))) != line:
             lacks_os = "os.path.expandvars" in new and not re.search(r"(?m)^import .*\bos\b", text)
             place = f"{file.relative_to(root).as_posix()}:{number}"
-            yield f"{place}{' (and import os)' * lacks_os}: {new.strip()}"
+            aside = " (and import os)" if lacks_os else ""
+            yield f"{place}{aside}: {new.strip()}"
 
 
 def corrected(line: str, language: str) -> str:
@@ -80,7 +83,8 @@ def corrected(line: str, language: str) -> str:
         return re.sub(":?=", "?=", line, count=1)  # make refuses a variable that names itself
 
     def in_its_place(found: re.Match[str]) -> str:
-        return _variable(language, line[: found.start()]) + "/tensorflow" * (not found["toolkit"])
+        variable = _variable(language, line[: found.start()])
+        return variable if found["toolkit"] else f"{variable}/tensorflow"
 
     changed = _FOLDER.sub(in_its_place, line)
     if language == "python":  # a string with spaces is a command, and its shell expands it

@@ -11,6 +11,7 @@ from provisioner.catalog.compat import LAST_WITH_KERAS2, own_keras2
 from provisioner.catalog.releases import releases
 from provisioner.importers.code.python_source import SourceFacts
 from provisioner.importers.code.reading import ProjectCode
+from provisioner.reporting import plural
 
 Demands = dict[Path, dict[str, frozenset[str]]]  # by file and name, the versions that have it
 
@@ -44,7 +45,7 @@ class NameEvidence:
         """`tf.sort (src/sample.py) and 2 more names`."""
         first, *others = self.missing(version)
         file = next(path for path, demands in self.demands.items() if first in demands)
-        more = f" and {len(others)} more name{'s' * (len(others) > 1)}" if others else ""
+        more = f" and {plural(len(others), 'more name')}" if others else ""
         return f"{first} ({file.relative_to(self.root).as_posix()}){more}"
 
 

@@ -162,7 +162,8 @@ class ModelEvidence:
     def _because(self, needs: ModelNeeds) -> None:
         self._deciding.append(needs)
         *first, last = needs.evidence
-        reason = f"{name_of(needs)} {', '.join(first)}{' and ' * bool(first)}{last}"
+        listed = f"{', '.join(first)} and {last}" if first else last
+        reason = f"{name_of(needs)} {listed}"
         if reason not in self.report.evidence.get("TensorFlow", ()):
             self.report.because("TensorFlow", reason)
 
@@ -177,8 +178,9 @@ def keras_for(needs: ModelNeeds, minor: str, compat: str) -> str:
     if not version or compat:
         return ""
     if version_key(version) >= (3,):
-        has_keras_3 = minor in keras_series()["3"].releases
-        return f"keras{'==' if minor in needs.writers else '>='}{version}" * has_keras_3
+        if minor not in keras_series()["3"].releases:
+            return ""
+        return f"keras=={version}" if minor in needs.writers else f"keras>={version}"
     return f"keras=={version}" if minor in needs.writers else ""
 
 

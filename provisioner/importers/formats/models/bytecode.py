@@ -61,7 +61,9 @@ def _instructions(code: _Code, row: dict[str, Any]) -> Iterator[tuple[int, int]]
     """Before 3.6, only those from 90 up have an argument, of two bytes."""
     stream = io.BytesIO(code.instructions)
     while opcode := stream.read(1):
-        size = 2 * (opcode[0] >= 90) if row.get("uneven") else 1
+        size = 1
+        if row.get("uneven"):
+            size = 2 if opcode[0] >= 90 else 0
         yield opcode[0], int.from_bytes(stream.read(size), "little")
 
 
@@ -125,7 +127,8 @@ class _Unmarshaller:
             return self._take(_FIXED_SIZES[kind])
         if kind in "stuaAzZ":
             text = self._take(self._number(1 if kind in "zZ" else 4))
-            self.interned += [text] * (kind == "t")
+            if kind == "t":
+                self.interned.append(text)
             return text
         if kind in "()[<>:":
             count = 3 if kind == ":" else self._number(1 if kind == ")" else 4)
