@@ -36,11 +36,12 @@ def update_lock(
         stored = _stored(Project(project.root), name, options, reporter)
         request = _with_platforms(stored.request, typed)
         known = {canonical(package.name) for package in stored.packages} | {"tensorflow"}
-        for package in options.upgrade_packages if stored.is_locked else ():
-            if canonical(package) not in known:
-                message = f"{stored.lock_path.name} holds no package named {package}."
-                fix = Fix("Add it", Command("add", (package,), stored.name))
-                raise ProvisionError("unknown-package", message, fix)
+        if stored.is_locked:
+            for package in options.upgrade_packages:
+                if canonical(package) not in known:
+                    message = f"{stored.lock_path.name} holds no package named {package}."
+                    fix = Fix("Add it", Command("add", (package,), stored.name))
+                    raise ProvisionError("unknown-package", message, fix)
         if request == stored.request and options == LockOptions() and stored.is_locked:
             return save(stored, reporter)
         return save(relock(stored, request, options, reporter), reporter)

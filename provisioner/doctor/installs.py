@@ -48,9 +48,14 @@ def check_involved(subject: ProgramSubject, names: Iterable[str], report: Doctor
             message = f"{name} has lost files, such as {subject.shown(lost)}."
             fixes = [reinstall_fix(environment, name)] if environment.is_repairable else []
             report.add(subject.fault("environment-broken", message, *fixes, library=lost.name))
-        for wanted in () if name in TENSORFLOWS else unmet_requirements(environment, name):
-            message = unmet_text(environment, wanted, name)
-            fixes = (
-                [] if environment.status or wanted.url else [Fix("Install it", adding(str(wanted)))]
-            )
-            report.add(subject.fault("dependency-mismatch", message, *fixes, package=wanted.name))
+        if name not in TENSORFLOWS:
+            for wanted in unmet_requirements(environment, name):
+                message = unmet_text(environment, wanted, name)
+                fixes = (
+                    []
+                    if environment.status or wanted.url
+                    else [Fix("Install it", adding(str(wanted)))]
+                )
+                report.add(
+                    subject.fault("dependency-mismatch", message, *fixes, package=wanted.name)
+                )

@@ -177,18 +177,19 @@ def unpacked_wheels(cache: Path) -> list[Path]:
 def pointers_to(wheels: list[Path], cache: Path) -> Iterator[Path]:
     """The links and notes by which uv finds those folders. It fails on one that leads nowhere."""
     names = {os.fsencode(folder.name) for folder in wheels}
-    for top in (*cache.glob("uv/wheels-v*"), *cache.glob("uv/sdists-v*")) if names else ():
-        for parent, folders, files in os.walk(top):
-            folders[:] = [name for name in folders if name != "src"]
-            for path in (Path(parent, name) for name in (*folders, *files)):
-                if path.is_symlink():
-                    target = os.fsencode(os.readlink(path))
-                elif path.is_file() and path.stat().st_size < _LARGEST_POINTER:
-                    target = path.read_bytes()
-                else:
-                    continue
-                if any(name in target for name in names):
-                    yield path
+    if names:
+        for top in (*cache.glob("uv/wheels-v*"), *cache.glob("uv/sdists-v*")):
+            for parent, folders, files in os.walk(top):
+                folders[:] = [name for name in folders if name != "src"]
+                for path in (Path(parent, name) for name in (*folders, *files)):
+                    if path.is_symlink():
+                        target = os.fsencode(os.readlink(path))
+                    elif path.is_file() and path.stat().st_size < _LARGEST_POINTER:
+                        target = path.read_bytes()
+                    else:
+                        continue
+                    if any(name in target for name in names):
+                        yield path
 
 
 def leftovers_in(cache: Path) -> list[Path]:

@@ -98,7 +98,8 @@ def unexplained(log: Log, failure: Failure) -> Problem:
     """No rule knows the error, but its words or its frames may tell whose it is."""
     about = {"evidence": failure.headline, "certain": False}
     name = named_lack(failure)
-    for package in distributions_of(name)[:1]:
+    if packages := distributions_of(name):
+        package = packages[0]
         message = f"The installed {package} lacks {name}. Another version may have it."
         known = (
             s.needs for s in signs() if any(f"{name}.".startswith(f"{n}.") for n in s.names.split())

@@ -49,11 +49,12 @@ class Statement:
         # Pythons differ in which line of a long statement they name.
         self.line = around[-1].lineno if tree and around else frame.line
         self.loop = range(0)  # the lines of the outermost loop around it, in its function
-        for node in around if tree else ():
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                self.loop = range(0)
-            elif isinstance(node, ast.For | ast.While | ast.AsyncFor) and not self.loop:
-                self.loop = _lines_of(node)
+        if tree:
+            for node in around:
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                    self.loop = range(0)
+                elif isinstance(node, ast.For | ast.While | ast.AsyncFor) and not self.loop:
+                    self.loop = _lines_of(node)
         # What decided that it is run, as in `if tf.__version__ > "2": raise ...`.
         tests = (node.test for node in around[:-1] if isinstance(node, ast.If))
         self._conditions = [inner for test in tests for inner in ast.walk(test)]

@@ -220,8 +220,8 @@ def _read_statements(folder: Path, files: list[Path], listing: Listing) -> None:
     """One Dockerfile, NVIDIA's if there are several, and then the README."""
     below = sorted(file for file in folder.glob("[Dd]ocker/*") if file.is_file())
     dockerfiles = [file for file in (*files, *below) if dockerfile.recognises(file.name)]
-    for file in sorted(dockerfiles, key=lambda file: not _NVIDIA.search(file.name))[:1]:
-        _read_file(file, listing)
+    if dockerfiles:
+        _read_file(min(dockerfiles, key=lambda file: not _NVIDIA.search(file.name)), listing)
     for file in readmes_in(folder):
         with suppress(ProvisionError):
             readme.read(file, listing)
@@ -259,10 +259,11 @@ def _requirement_files(folder: Path, files: list[Path]) -> dict[Path, str]:
 def _read_fallback(files: list[Path], listing: Listing) -> None:
     """Files for other purposes count only if the main ones don't name TensorFlow."""
     candidates, is_alone = [], len(files) == 1 and not listing.entries
-    for file in [] if listing.tensorflow else files:
-        _read_file(file, trial := Listing(file))
-        if is_alone or trial.tensorflow:
-            candidates.append(file)
+    if not listing.tensorflow:
+        for file in files:
+            _read_file(file, trial := Listing(file))
+            if is_alone or trial.tensorflow:
+                candidates.append(file)
     candidates = _preferred(candidates)
     if len(candidates) > 1:
         raise ProvisionError(

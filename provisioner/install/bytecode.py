@@ -87,10 +87,11 @@ class Bytecode:
 
     def _share(self, compiled: dict[Distribution, list[str]]) -> None:
         by_folder_name = {each.info.name: files for each, files in compiled.items()}
-        for wheel in unpacked_wheels(cache_dir()) if compiled else ():
-            with suppress(OSError):  # it is only for speed, and there may be no hard links
-                for name in by_folder_name.keys() & os.listdir(wheel):
-                    self._link_into(wheel, by_folder_name[name])
+        if compiled:
+            for wheel in unpacked_wheels(cache_dir()):
+                with suppress(OSError):  # it is only for speed, and there may be no hard links
+                    for name in by_folder_name.keys() & os.listdir(wheel):
+                        self._link_into(wheel, by_folder_name[name])
 
     def _link_into(self, wheel: Path, files: list[str]) -> None:
         """Only beside the very sources: uv may hold other builds of the same version."""

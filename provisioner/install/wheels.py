@@ -267,10 +267,11 @@ class WheelInstaller:
 def intact_in_cache(wheels: list[Package]) -> set[str]:
     """Those with no damaged copy in uv's cache. Which copy uv takes can't be told."""
     copies = defaultdict(list)
-    for folder in uv_installing.unpacked_wheels(cache_dir()) if wheels else ():
-        with suppress(OSError):
-            for each in installed_in(folder).values():
-                copies[each.name, each.version].append(each)
+    if wheels:
+        for folder in uv_installing.unpacked_wheels(cache_dir()):
+            with suppress(OSError):
+                for each in installed_in(folder).values():
+                    copies[each.name, each.version].append(each)
     return {
         p.name
         for p in wheels

@@ -107,10 +107,13 @@ class _PlatformLocker:
         held = self.old.packages if self.old else []
         same = {p.folder for p in held if p.metadata and not p.has_changed(self.root)}
         python = Interpreter(self.target.platform, self.plan.request.python, self.glibc)
-        for each in self.plan.request.requirements if not self.options.offline else ():
-            if each.folder and each.folder not in same and (self.root / each.folder).is_dir():
-                line = as_local_line((self.root / each.folder).resolve().as_uri(), each.editable)
-                uv_resolving.reread(line, python)
+        if not self.options.offline:
+            for each in self.plan.request.requirements:
+                if each.folder and each.folder not in same and (self.root / each.folder).is_dir():
+                    line = as_local_line(
+                        (self.root / each.folder).resolve().as_uri(), each.editable
+                    )
+                    uv_resolving.reread(line, python)
 
     def lock(self) -> PlatformLock:
         self._reread_folders()

@@ -64,12 +64,13 @@ class Loosener:
             changes |= dict.fromkeys(pinned, "") or dict.fromkeys(dropped)
             clashes |= dict.fromkeys(pinned or dropped, trial.clash)
         # uv names a package before what it needs, so the project's tools keep their versions.
-        for name in sorted(changes, key=lambda name: name in droppable) if len(changes) > 1 else ():
-            fewer = {other: change for other, change in changes.items() if other != name}
-            if (again := self._try(fewer)).clash:
-                clashes[name] = again.clash
-            else:
-                changes, trial = fewer, again
+        if len(changes) > 1:
+            for name in sorted(changes, key=lambda name: name in droppable):
+                fewer = {other: change for other, change in changes.items() if other != name}
+                if (again := self._try(fewer)).clash:
+                    clashes[name] = again.clash
+                else:
+                    changes, trial = fewer, again
         for name in [name for name in changes if changes[name] == "" and name in trial.versions]:
             changes[name] = f"=={self._nearest(name, trial.versions[name], changes)}"
         return [Loosened(self.asked[n], c, clashes[n]) for n, c in changes.items()]

@@ -238,10 +238,11 @@ class PypiResolver:
         entries = ask(lines, Interpreter("", self.python))
         # uv lists no wheel for a Python older than the one that it is given.
         wheelless = [entry for entry in entries if not entry.get("wheels")]
-        for entry in wheelless if self.plan.request.adds_packages else ():
-            with suppress(UvFailure):
-                line = f"{entry['name']}=={entry['version']}"
-                entries += ask([line], Interpreter("", _OLDEST_PYTHON))
+        if self.plan.request.adds_packages:
+            for entry in wheelless:
+                with suppress(UvFailure):
+                    line = f"{entry['name']}=={entry['version']}"
+                    entries += ask([line], Interpreter("", _OLDEST_PYTHON))
         return [entry["name"] for entry in entries if is_compiled(entry)]
 
     def _conflict(self, failure: UvFailure, chooser: VersionChooser) -> ProvisionError:

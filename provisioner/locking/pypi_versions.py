@@ -137,10 +137,11 @@ class VersionChooser:
         if not self.problem.as_of:
             self._undated = set()
         doubtful = (self._undated - self._unbuilt) & versions_in(pins).keys()
-        for name in sorted(doubtful) if len(self._undated) > 1 else ():
-            with suppress(UvFailure):
-                pins = self.compile((self._undated - {name}) | asked)
-                self._undated.remove(name)
+        if len(self._undated) > 1:
+            for name in sorted(doubtful):
+                with suppress(UvFailure):
+                    pins = self.compile((self._undated - {name}) | asked)
+                    self._undated.remove(name)
         versions = versions_in(pins)
         # A version that is locked already stays.
         kept = {name for name in versions if f"{name}=={versions[name]}" in self.problem.preferred}

@@ -71,8 +71,9 @@ def _attempts(
         warnings = list(map(_warning, found))
         if found:
             yield plan, warnings
-        for fewer, more in _with_less_from_conda(plan, options, failures) if failures else ():
-            yield fewer, warnings + more
+        if failures:
+            for fewer, more in _with_less_from_conda(plan, options, failures):
+                yield fewer, warnings + more
 
 
 def _warning(change: Loosened) -> Problem:

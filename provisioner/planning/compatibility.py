@@ -181,21 +181,24 @@ def assess(
         problems.append(Problem("driver-too-old", message, (update, *older)))
     if hopeless := check_gpu(release, platform, host, stack, build):
         problems.append(hopeless)
-    for gpu in () if hopeless else host.gpus:
-        if reason := card_problem(gpu, release, build, stack):
-            message = _wont_work(release, gpu, reason)
-            hide = Fix("Set CUDA_VISIBLE_DEVICES to the numbers of the other GPUs.")
-            problems.append(Problem("gpu-partly-unsupported", message, (hide,)))
-        elif not _has_machine_code(gpu, build):
-            native = [
-                minor
-                for minor in working_releases(Host(platform, (gpu,)), platform)
-                if _has_machine_code(gpu, releases()[minor].cuda_builds[platform])
-            ]
-            message = f"TensorFlow {release.minor} has no machine code for {gpu}, so the driver "
-            message += "compiles it at first use. That can take half an hour, once."
-            quick = _instead(release, native, "that start at once")
-            problems.append(Problem("slow-first-run", message, quick))
+    if not hopeless:
+        for gpu in host.gpus:
+            if reason := card_problem(gpu, release, build, stack):
+                message = _wont_work(release, gpu, reason)
+                hide = Fix("Set CUDA_VISIBLE_DEVICES to the numbers of the other GPUs.")
+                problems.append(Problem("gpu-partly-unsupported", message, (hide,)))
+            elif not _has_machine_code(gpu, build):
+                native = [
+                    minor
+                    for minor in working_releases(Host(platform, (gpu,)), platform)
+                    if _has_machine_code(gpu, releases()[minor].cuda_builds[platform])
+                ]
+                message = (
+                    f"TensorFlow {release.minor} has no machine code for {gpu}, so the driver "
+                )
+                message += "compiles it at first use. That can take half an hour, once."
+                quick = _instead(release, native, "that start at once")
+                problems.append(Problem("slow-first-run", message, quick))
     if host.wsl and release.wsl_problem:
         usable = [m for m in working_releases(host, platform) if not releases()[m].wsl_problem]
         fixes = _instead(release, usable, "with no such report")

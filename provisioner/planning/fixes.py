@@ -32,13 +32,14 @@ class FixPlanner:
         try:
             self._plan(self._draft._replace(request=request))
         except ProvisionError as refusal:
-            for then in refusal.fixes if steps and request != self._draft.request else ():
-                edit = then.action
-                may_follow = isinstance(edit, Edit) and fixed.isdisjoint([*edit.set, *edit.add])
-                if may_follow and (
-                    whole := self._completed(self._joined(fix, then), fixed, steps - 1)
-                ):
-                    return whole
+            if steps and request != self._draft.request:
+                for then in refusal.fixes:
+                    edit = then.action
+                    may_follow = isinstance(edit, Edit) and fixed.isdisjoint([*edit.set, *edit.add])
+                    if may_follow and (
+                        whole := self._completed(self._joined(fix, then), fixed, steps - 1)
+                    ):
+                        return whole
             return None
         return fix
 

@@ -20,12 +20,13 @@ class Distribution(NamedTuple):
 
 def installed_in(site_packages: Path) -> dict[str, Distribution]:
     found = {}
-    for entry in sorted(os.listdir(site_packages)) if site_packages.is_dir() else ():
-        stem, _, kind = entry.rpartition(".")
-        if kind in ("dist-info", "egg-info"):
-            name, _, version = stem.partition("-")
-            name = canonical(name)
-            found[name] = Distribution(name, version.partition("-")[0], site_packages / entry)
+    if site_packages.is_dir():
+        for entry in sorted(os.listdir(site_packages)):
+            stem, _, kind = entry.rpartition(".")
+            if kind in ("dist-info", "egg-info"):
+                name, _, version = stem.partition("-")
+                name = canonical(name)
+                found[name] = Distribution(name, version.partition("-")[0], site_packages / entry)
     return found
 
 

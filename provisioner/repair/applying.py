@@ -129,11 +129,12 @@ def _stage(repair: RepairPlan, staging: Path, reporter: Reporter) -> dict[Path, 
 
 def _units(folder: Path) -> Iterator[Path]:
     """Every file below it. A distribution's own metadata moves as one."""
-    for entry in os.scandir(long_path(folder)) if os.path.isdir(long_path(folder)) else ():
-        if entry.is_dir(follow_symlinks=False) and not entry.name.endswith(".dist-info"):
-            yield from _units(folder / entry.name)
-        else:
-            yield folder / entry.name
+    if os.path.isdir(long_path(folder)):
+        for entry in os.scandir(long_path(folder)):
+            if entry.is_dir(follow_symlinks=False) and not entry.name.endswith(".dist-info"):
+                yield from _units(folder / entry.name)
+            else:
+                yield folder / entry.name
 
 
 def _place_hook(repair: RepairPlan) -> None:

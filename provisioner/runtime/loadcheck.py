@@ -56,12 +56,13 @@ def run_hook(key: str) -> None:
         paths = hook.paths(key)
     except (AttributeError, KeyError):  # absent, turned off or damaged
         return
-    for path in paths if sys.platform != "win32" else ():
-        report(starting=os.path.basename(path))
-        try:
-            ctypes.CDLL(path)
-        except OSError:
-            pass
+    if sys.platform != "win32":
+        for path in paths:
+            report(starting=os.path.basename(path))
+            try:
+                ctypes.CDLL(path)
+            except OSError:
+                pass
     report(starting="the libraries")
     if key == "library":
         hook.load_libraries()  # the hook of provision 0.1 takes no key

@@ -32,8 +32,8 @@ def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
     for provider in environment.installed.keys() & distributions_of(module):
         yield from search.of_package(provider, probe)
     if comes_with_python(module):
-        for importer in environment.owners(diagnosis.failure)[:1]:
-            yield from _of_its_user(importer, diagnosis, NEWER_FIRST)
+        if importers := environment.owners(diagnosis.failure):
+            yield from _of_its_user(importers[0], diagnosis, NEWER_FIRST)
         if not module_is(module.partition(".")[0], "python-2"):
             yield from search.of_python(probe)
 

@@ -64,9 +64,10 @@ def keras_evidence(code: ProjectCode) -> NameEvidence:
 
 def _keras_demands(facts: SourceFacts) -> dict[str, frozenset[str]]:
     demands = {name: keras_with(name) for name in facts.api_names if name.startswith("keras")}
-    for sign in facts.signs if demands else ():
-        if sign.keras:
-            demands[sign.label] = frozenset(SpecifierSet(sign.keras).filter(keras_series()))
+    if demands:
+        for sign in facts.signs:
+            if sign.keras:
+                demands[sign.label] = frozenset(SpecifierSet(sign.keras).filter(keras_series()))
     return demands
 
 

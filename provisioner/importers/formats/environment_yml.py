@@ -58,16 +58,19 @@ def _split_dependencies(items: object, path: Path, listing: Listing) -> tuple[li
     pip_lines: list[str] = []
     if items and not isinstance(items, list):
         raise unreadable(path, "`dependencies` should be a list, with `- ` before each package")
-    for item in items if isinstance(items, list) else []:
-        if not isinstance(item, dict):
-            specs += _texts([item], "dependencies", path)
-            continue
-        for key, value in _lower_keys(item).items():
-            if key == "pip":
-                pip_lines += _texts(value, "pip", path)
-            elif re.fullmatch(r"sel\(\w+\)", key):
-                for spec in _texts(value, key, path):
-                    listing.report.lose(spec, f"{key} limits it to a platform; use --with-conda")
-            else:
-                raise unreadable(path, f"{quote(key)} under `dependencies` is not `pip`")
+    if isinstance(items, list):
+        for item in items:
+            if not isinstance(item, dict):
+                specs += _texts([item], "dependencies", path)
+                continue
+            for key, value in _lower_keys(item).items():
+                if key == "pip":
+                    pip_lines += _texts(value, "pip", path)
+                elif re.fullmatch(r"sel\(\w+\)", key):
+                    for spec in _texts(value, key, path):
+                        listing.report.lose(
+                            spec, f"{key} limits it to a platform; use --with-conda"
+                        )
+                else:
+                    raise unreadable(path, f"{quote(key)} under `dependencies` is not `pip`")
     return specs, pip_lines

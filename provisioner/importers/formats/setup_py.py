@@ -37,11 +37,12 @@ def read(path: Path, listing: Listing) -> None:
     if isinstance(own := script.arguments.get("name"), str):
         listing.own_names.add(canonical(own))
     extras = script.arguments.get("extras_require")
-    for group, value in extras.items() if isinstance(extras, dict) else ():
-        name, _, marker = group.partition(":")
-        texts = [f"{t}; {marker}" if marker and ";" not in t else t for t in _texts(value)[0]]
-        entries = listing.extras.setdefault(name, []) if name else listing.entries
-        entries += parse_requirements(texts, path, listing)
+    if isinstance(extras, dict):
+        for group, value in extras.items():
+            name, _, marker = group.partition(":")
+            texts = [f"{t}; {marker}" if marker and ";" not in t else t for t in _texts(value)[0]]
+            entries = listing.extras.setdefault(name, []) if name else listing.entries
+            entries += parse_requirements(texts, path, listing)
 
 
 def _texts(value: object) -> tuple[list[str], bool]:

@@ -48,10 +48,11 @@ def table_at(document: dict[str, Any], dotted_key: str, path: Path) -> dict[str,
 
 def ignore_sources(tables: object, path: Path, listing: Listing) -> None:
     """The indexes that Pipenv, Poetry and uv list. Nearly every Pipfile lists the usual one."""
-    for table in tables if isinstance(tables, list) else ():
-        url = str(table.get("url", "")) if isinstance(table, dict) else ""
-        if url and not is_public_index(url):
-            listing.report.ignore_index(url, path)
+    if isinstance(tables, list):
+        for table in tables:
+            url = str(table.get("url", "")) if isinstance(table, dict) else ""
+            if url and not is_public_index(url):
+                listing.report.ignore_index(url, path)
 
 
 def parse_dependency(

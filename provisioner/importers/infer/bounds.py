@@ -51,10 +51,11 @@ def within_bounds(
 def _bounds(entry: Entry, tensorflow: TensorFlowChoice, typed: Request) -> Iterator[_Bound]:
     """The strongest comes last."""
     name, version = entry.name, tensorflow.version
-    for row in rules()["allowed"].get(name, ()) if version else ():
-        if version in SpecifierSet(row["tensorflow"]) and (entry.exported or "reason" in row):
-            reason = row.get("reason", f"TensorFlow {version} allows no other")
-            yield _Bound(row["versions"], reason)
+    if version:
+        for row in rules()["allowed"].get(name, ()):
+            if version in SpecifierSet(row["tensorflow"]) and (entry.exported or "reason" in row):
+                reason = row.get("reason", f"TensorFlow {version} allows no other")
+                yield _Bound(row["versions"], reason)
     if row := rules()["uninstallable"].get(name):
         yield _Bound(row["use"].partition(",")[0], row["reason"], row["use"])
     elif entry.exported and (use := rules()["first-wheels"].get(name)):

@@ -151,8 +151,9 @@ def add_companions(code: ProjectCode, listing: Listing, minor: str) -> None:
     """`minor` is the release that the project gets."""
     shown = {sign: path for path, facts in reversed(code.main.items()) for sign in facts.signs}
     for sign, path in shown.items():
-        for need in sign.needs if minor in SpecifierSet(sign.with_releases) else ():
-            require(listing, Requirement(need), path, f"{code.shown(path)} uses {sign.label}")
+        if minor in SpecifierSet(sign.with_releases):
+            for need in sign.needs:
+                require(listing, Requirement(need), path, f"{code.shown(path)} uses {sign.label}")
     evidence = keras_evidence(code)
     separate = [s for s, row in keras_series().items() if row.version and minor in row.releases]
     if evidence.demands and separate:

@@ -52,8 +52,8 @@ class ModelEvidence:
         left = [minor for minor in asked if len(failing[minor]) == fewest]
         if left == asked:
             return wanted
-        for needs in next(failing[m] for m in reversed(asked) if m not in left)[:1]:
-            self._because(needs)
+        newest_ruled_out = next(minor for minor in reversed(asked) if minor not in left)
+        self._because(failing[newest_ruled_out][0])
         return restricted(wanted, left)
 
     def as_written(self, wanted: SpecifierSet, pythons: list[str]) -> SpecifierSet:
@@ -78,10 +78,12 @@ class ModelEvidence:
         """The newest that runs the most of their bytecode."""
         runs = {p: [needs for needs in self.all if p in needs.pythons] for p in possible}
         best = max(runs, key=lambda python: (len(runs[python]), version_key(python)), default="")
-        for needs in runs.get(best, [])[:1]:
-            pythons = " or ".join(needs.pythons)
-            self.report.because("Python", f"{name_of(needs)} holds bytecode for {pythons}")
-        return best if runs.get(best) else ""
+        if not runs.get(best):
+            return ""
+        needs = runs[best][0]
+        pythons = " or ".join(needs.pythons)
+        self.report.because("Python", f"{name_of(needs)} holds bytecode for {pythons}")
+        return best
 
     def added_to(
         self, request: Request, candidates: list[Release], typed: Request
@@ -117,7 +119,8 @@ class ModelEvidence:
                     found.append((requirement, needs.model.path, f"{name_of(needs)} has {name!a}"))
         pinning = [n for n in self.all if keras_for(n, minor, compat)]
         pinning = [needs for needs in pinning if self.alone or self._suits_the_code(needs)]
-        for needs in sorted(pinning, key=lambda needs: version_key(needs.standalone))[-1:]:
+        if pinning:
+            needs = sorted(pinning, key=lambda needs: version_key(needs.standalone))[-1]
             reason = f"{name_of(needs)} {needs.evidence[0]}"
             found.append((keras_for(needs, minor, compat), needs.model.path, reason))
         return found

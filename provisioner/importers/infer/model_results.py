@@ -50,12 +50,17 @@ def open_question(needs: ModelNeeds, code: ProjectCode, asked: list[str]) -> Pro
 
 def other_results(needs: ModelNeeds, code: ProjectCode, minor: str) -> Problem | None:
     """A warning, where `minor` certainly computes otherwise than the release that saved them."""
-    for row in [] if needs.standalone else differences_for(needs, code):
-        if all(_is_past(each, row) != _is_past(minor, row) for each in _possible_writers(needs)):
-            message = f"{needs.model.path.name} {needs.evidence[0]}, and may give other results "
-            message += f"on TensorFlow {minor}: {_said(row)}."
-            fix = with_release("For the results that it was trained for", needs.best())
-            return Problem("model-results-differ", message, (fix,))
+    if not needs.standalone:
+        for row in differences_for(needs, code):
+            if all(
+                _is_past(each, row) != _is_past(minor, row) for each in _possible_writers(needs)
+            ):
+                message = (
+                    f"{needs.model.path.name} {needs.evidence[0]}, and may give other results "
+                )
+                message += f"on TensorFlow {minor}: {_said(row)}."
+                fix = with_release("For the results that it was trained for", needs.best())
+                return Problem("model-results-differ", message, (fix,))
     return None
 
 
