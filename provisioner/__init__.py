@@ -1,3 +1,3 @@
 """The code behind the `provision` command. Nothing here is a public API."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -88,7 +88,7 @@ def fix(command: list[str], options: FixOptions, host: Host, reporter: Reporter)
         program = Program(
             command, scratch, reporter, sys.stderr if options.output_aside else sys.stdout
         )
-        stack.callback(program.input.close)
+        stack.callback(program.close)
         copy = home_of_copy(origin.project.root, scratch)
         stack.enter_context(tidied_if_killed(program.mark, scratch, copy))
         trials = Trials(origin, program, host, scratch, reporter, Limits(options.tries))

@@ -58,8 +58,7 @@ class AddOnCheck:
         self._searched: list[Failure] = []
 
     def close(self) -> None:
-        """Windows can't remove the scratch folder while a file in it is open."""
-        self._program.input.close()
+        self._program.close()
 
     @property
     def checked(self) -> list[str]:

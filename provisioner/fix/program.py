@@ -38,6 +38,10 @@ class Program:
         self.runs, self.seconds = 0, 0.0  # of all runs so far
         self._visits: dict[str, None] = {}  # the pages that have failed, which each run asks for
 
+    def close(self) -> None:
+        """Close the copy of its input. Until then Windows can't remove the scratch folder."""
+        self.input.close()
+
     def run(self, locked: LockedEnvironment, timeout: float | None, expects_a_gpu: bool) -> Run:
         """In the project and its own environment, as `run` would."""
         command, variables = prepared(locked, self._command, self._reporter)

@@ -24,9 +24,11 @@ def floors_for(
     `chosen` gives each package's version, and the day on which that came out.
     """
     day, floors = datetime.date.fromisoformat(as_of), []
-    for requirement in (each for each in asked if each.parsed and each.name in chosen):
+    for requirement in asked:
+        if not requirement.parsed or requirement.name not in chosen:
+            continue
         version, came_out = chosen[requirement.name]
-        if requirement.parsed and day - came_out > _STALE_AFTER:
+        if day - came_out > _STALE_AFTER:
             versions = published(requirement.name)
             allowed = requirement.parsed.specifier.filter(versions)
             in_use = [v for v in allowed if "" < versions[v].day <= str(day - _STILL_IN_USE)]
