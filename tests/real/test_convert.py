@@ -168,6 +168,18 @@ def test_the_users_inputs(user):
     assert "on 6 batches" in user.provision("convert", model, *options).stdout
 
 
+def test_a_graph_that_keeps_a_state_is_refused_for_that(user):
+    code = (
+        "import tensorflow as tf; m = tf.Module(); m.sum = tf.Variable([0.0, 0.0]);"
+        "f = tf.function(lambda x: m.sum.assign_add(x)).get_concrete_function(tf.TensorSpec([2]));"
+        "tf.saved_model.save(m, 'summing', signatures=f)"
+    )
+    user.provision("run", "--tf", "2.1", "--source", "none", "python", "-c", code)
+    error = user.error("convert", "summing", "--to", "onnx")
+
+    assert "changes its own variables" in error["message"]
+
+
 def test_random_outputs_prove_nothing(user):
     error = user.error("convert", one(user, "2.10", "always_random"), "--to", "onnx", "-o", "a")
 

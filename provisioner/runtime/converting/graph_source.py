@@ -194,7 +194,8 @@ class SignatureSource:
             raise Refusal("keeps-state", "Its graph changes its own variables at each call.")
 
     def _checksums(self) -> List[int]:
-        return [zlib.crc32(numpy.asarray(each).tobytes()) for each in self._function.variables]
+        values = (numpy.asarray(each.numpy()) for each in self._function.variables)
+        return [zlib.crc32(each.tobytes()) for each in values]
 
     def earlier(self, case: Case) -> Tuple[List[str], Case]:
         from tensorflow.python.framework import convert_to_constants
