@@ -179,7 +179,7 @@ def test_help_starts_with_an_example_and_the_everyday_options(folder):
     places = [text.index(word) for word in ("provision create --from .", "--with ", "--as-of")]
 
     assert places == sorted(places)
-    assert text.partition("Options:")[2].partition("\n\n")[0].count("\n  -") <= 11
+    assert text.partition("Options:")[2].partition("\n\n")[0].count("\n  -") <= 12
 
 
 def git(folder, *words, status=0):

@@ -32,7 +32,7 @@ def test_each_printed_command_plans_and_keeps_the_packages(folder):
         (
             ("--tf", "2.15", "--platform", "win-64"),
             "windows-native-unsupported",
-            "--platform win-64 --with leaf --wsl",
+            "--platform win-64 --with leaf --json --wsl",
         ),
         (("--tf", "1.12", "--gpu", "RTX 3060"), "source-unavailable", "--compat v1"),
     ],
