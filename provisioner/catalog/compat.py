@@ -72,3 +72,8 @@ def sources_of(name: str) -> list[str]:
 def own_keras2(minor: str) -> bool:
     """Whether `tf.keras` is Keras 2 without help."""
     return version_key(minor) <= version_key(LAST_WITH_KERAS2)
+
+
+def has_keras_3(minor: str, compat: str) -> bool:
+    """Whether an environment of this release and this `compat` loads models with Keras 3."""
+    return not (own_keras2(minor) or compat)

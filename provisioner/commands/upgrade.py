@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-from provisioner.catalog.compat import KERAS2, V1, own_keras2
+from provisioner.catalog.compat import KERAS2, V1, has_keras_3, own_keras2
 from provisioner.catalog.releases import Release, version_key
 from provisioner.commands import kernel
 from provisioner.commands.create import summary
@@ -89,8 +89,8 @@ def _code_warnings(old: Release, plan: Plan) -> list[Problem]:
 
 def _model_warnings(stored: LockedEnvironment, old: Release, plan: Plan) -> list[Problem]:
     """For the project's models of Keras 1 and 2, where the move is from that to Keras 3."""
-    had_keras_2 = own_keras2(old.minor) or stored.request.compat
-    if not had_keras_2 or own_keras2(plan.release.minor) or plan.request.compat:
+    had_keras_3 = has_keras_3(old.minor, stored.request.compat)
+    if had_keras_3 or not has_keras_3(plan.release.minor, plan.request.compat):
         return []
     problems = []
     for model in read_models(find_sources(stored.project.root).maybe_models).models:

@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from provisioner.catalog.compat import own_keras2
+from provisioner.catalog.compat import has_keras_3
 from provisioner.catalog.models import model_rules
 from provisioner.convert.description import Json
 from provisioner.convert.keras3 import RECURRENT, Origin
@@ -58,7 +58,10 @@ def read_source(path: Path) -> Model:
 
 
 def _beside(model: Model, suffixes: tuple[str, ...], *formats: str) -> list[Path]:
-    """Those of the first format that is there. Files that are named after it shut out the rest."""
+    """The files in the model's folder that have the first of `formats` that any has.
+
+    If some files' names begin with the model's, only those count.
+    """
     files = [file for file in sorted(model.path.parent.iterdir()) if file.suffix in suffixes]
     files = [file for file in files if file.name.startswith(model.path.stem)] or files
     if len(files) > _MOST_OPENED:
@@ -116,7 +119,7 @@ class Source:
 
     @property
     def has_keras_3(self) -> bool:
-        return not (own_keras2(self.minor) or self.environment.compat)
+        return has_keras_3(self.minor, self.environment.compat)
 
     @property
     def origin(self) -> Origin:
@@ -129,7 +132,10 @@ class Source:
         return bool(self.model.pythons) and not (self.needs.pythons or has_a_graph)
 
     def _opened_as(self, path: Path) -> str:
-        """Itself, or a copy: on Windows an old Keras reads only plain names and plain text."""
+        """The name by which a child opens this file: its own, or a copy's in the scratch folder.
+
+        On Windows an old Keras needs both a path and a model's JSON to be ASCII.
+        """
         if path.is_dir() or (str(path.absolute()).isascii() and not self._is_description(path)):
             return str(path.absolute())
         # Keras tells a format by the name's end, as in .weights.h5.
@@ -160,18 +166,19 @@ class Source:
 
     def job(self, *, with_keras: bool) -> Json:
         """What runtime/converting/source.py needs to load it."""
-        is_keras = with_keras and ".models." in self.loading.line
+        how = self.loading
+        is_keras = with_keras and ".models." in how.line
         add_ons = model_rules()["add-ons"]
-        takes_code = self.loading.custom_objects or self.is_stranded
+        takes_code = how.custom_objects or self.is_stranded
         return {
             "path": self._opened_as(self.model.path),
             "format": self.model.format,
             "tags": self.model.tags,
             "add_ons": [add_ons[package]["module"] for package in self.needs.add_ons],
-            "load": self.loading.line if is_keras else "",
+            "load": how.line if is_keras else "",
             "keras": "keras" if self.is_standalone or self.has_keras_3 else "tensorflow.keras",
             "classes": sorted(self.model.classes),
-            "custom": self.loading.custom_objects,
+            "custom": how.custom_objects,
             # It is for Keras 3, so the old Keras gets it only if it can't do without.
             "code": str(self.code.absolute()) if self.code and takes_code else "",
             "is_stranded": self.is_stranded,

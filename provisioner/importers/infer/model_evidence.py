@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from provisioner.catalog.api_names import keras_series
-from provisioner.catalog.compat import KERAS2, own_keras2
+from provisioner.catalog.compat import KERAS2, has_keras_3
 from provisioner.catalog.models import described, model_rules
 from provisioner.catalog.releases import Release, minor_of, releases, version_key
 from provisioner.importers.code.reading import ProjectCode
@@ -136,7 +136,7 @@ class ModelEvidence:
             # With code beside it, that supplies what the model lacks.
             self.report.warnings += filter(None, problems if self.alone else problems[:1])
             self.report.warnings += filter(None, [other_results(needs, self.code, minor)])
-            holds_back = needs in self._deciding and (own_keras2(minor) or compat)
+            holds_back = needs in self._deciding and not has_keras_3(minor, compat)
             rows.append(
                 {
                     "path": path,

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from provisioner.catalog.compat import own_keras2
+from provisioner.catalog.compat import has_keras_3
 from provisioner.catalog.models import minors_in, model_rules, names_of, releases_with_op
 from provisioner.importers.formats.models.model import Model
 from provisioner.importers.infer.model_needs import ModelNeeds
@@ -46,7 +46,7 @@ def loading(needs: ModelNeeds, path: str, minor: str, compat: str, *, standalone
     """`path` is as the user would type it. `standalone`: the `keras` package is to load it."""
     model, rules = _as_loadable(needs), model_rules()
     needs = replace(needs, model=model)
-    is_keras_3 = not (own_keras2(minor) or compat)
+    is_keras_3 = has_keras_3(minor, compat)
     keras = "keras" if standalone or is_keras_3 else "tf.keras"
     add_ons = [rules["add-ons"][package] for package in needs.add_ons]
     given = {name: value for row in add_ons for name, value in row.get("objects", {}).items()}
