@@ -139,12 +139,15 @@ class _PlatformLocker:
         unchanged = {p.folder for p in locked if p.metadata and not p.has_changed(self.root)}
         python = Interpreter(self.target.platform, self.plan.request.python, self.glibc)
 
-        for requirement in self.plan.request.requirements:
-            if not requirement.folder or requirement.folder in unchanged:
+        # The lock also has the folders that other folders' sources lead to.
+        is_editable = {p.folder: p.editable for p in locked}
+        is_editable |= {each.folder: each.editable for each in self.plan.request.requirements}
+        for path, editable in is_editable.items():
+            if not path or path in unchanged:
                 continue
-            folder = self.root / requirement.folder
+            folder = self.root / path
             if folder.is_dir():
-                line = as_local_line(folder.resolve().as_uri(), requirement.editable)
+                line = as_local_line(folder.resolve().as_uri(), editable)
                 uv_resolving.refresh_metadata(line, python)
 
     def _solve_for_oldest_glibc(self) -> tuple[str, _Solved]:

@@ -17,6 +17,7 @@ from provisioner.engines.uv import Interpreter
 from provisioner.engines.uv_failures import UvFailure
 from provisioner.engines.uv_resolving import NO_DATE, Resolution, name_of
 from provisioner.errors import ProvisionError
+from provisioner.locking.local_sources import LocalSources
 from provisioner.locking.model import Package
 from provisioner.locking.pylock import is_compiled, package_from, remember_files, upload_times
 from provisioner.locking.pypi_conflicts import Clash, explain_conflict
@@ -125,6 +126,7 @@ class PypiResolver:
                     chooser.wheels_only.remove(name)
                     self.needs_compiler.append(name)
 
+        self.warnings += self._local_sources.warnings
         self._warn_about_date(newer_than_date, is_dated=bool(chooser.problem.as_of))
         return packages
 
@@ -207,6 +209,8 @@ class PypiResolver:
             for each in self.ours
         ]
         theirs = [self._line(r) for r in request.requirements if r.name not in self._from_conda]
+        # As constraints, they say where a package comes from without asking for it.
+        places = map(self._line, self._local_sources.places)
 
         dates = {
             name: max(str(earliest), request.as_of)
@@ -221,7 +225,11 @@ class PypiResolver:
         return Resolution(
             ours + theirs,
             self.interpreter,
-            constraints=[*map(str, self.target.caps), f"tensorflow=={self.plan.tensorflow}"],
+            constraints=[
+                *map(str, self.target.caps),
+                f"tensorflow=={self.plan.tensorflow}",
+                *places,
+            ],
             overrides=request.overrides,
             excluded={*other_tensorflows, *self._from_conda, *self.target.build.without},
             wheels_only=self._wheels_only,
@@ -229,6 +237,11 @@ class PypiResolver:
             dates=dates,
             offline=self.offline,
         )
+
+    @cached_property
+    def _local_sources(self) -> LocalSources:
+        """The places that the user's local packages give their dependencies."""
+        return LocalSources(self.plan.request, self.root, self.target.platform, self.python)
 
     def _index_has_dates(self) -> bool:
         """Whether the user's index tells when files were uploaded, judging by TensorFlow's."""
@@ -254,7 +267,7 @@ class PypiResolver:
 
     def _git_requirement(self, package: Package) -> str:
         """Return the user's requirement that a package from git came from, or "" for any other."""
-        asked = self.plan.request.requirements
+        asked = [*self.plan.request.requirements, *self._local_sources.places]
         return next((each for each in asked if _asks_for_repository_of(each, package)), "")
 
     def _line(self, requirement: Requirement) -> str:

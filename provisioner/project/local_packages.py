@@ -69,6 +69,9 @@ def _build_settings_in(file: Path) -> object:
         with suppress(ValueError, AttributeError, RecursionError):
             tables = tomllib.loads(text)
             tools = [tables.get("tool", {}).get(name) for name in _BUILD_TOOLS]
+            # Only where there are any, so that the digests in other packages' locks still hold.
+            if sources := tables.get("tool", {}).get("uv", {}).get("sources"):
+                tools.append(sources)
             return [tables.get("project"), tables.get("build-system"), *tools]
     return text
 
