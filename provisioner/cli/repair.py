@@ -60,20 +60,20 @@ def repair(
             _undo(environment, dry_run, as_json)
             return
 
-        plan = prepare(environment, options, dry_run, reporter)
+        plan, has_undone = prepare(environment, options, dry_run, reporter)
         data = _plan_data(plan)
         if dry_run:
             text = "There is nothing to repair." if plan.is_empty else _plan_text(plan)
             emit(as_json, {**data, "changed": False}, text)
             return
 
-        data["changed"] = not plan.is_empty
+        data["changed"] = has_undone or not plan.is_empty
         if not plan.is_empty:
             reporter.say(_plan_text(plan))
         report = carry_out(plan, options, yes, reporter)
 
     data["findings"] = [finding_data(finding) for finding in report.findings]
-    emit(as_json, data, f"{render_report(report)}\n{_last_line(plan, report)}")
+    emit(as_json, data, f"{render_report(report)}\n{_last_line(plan, report, has_undone)}")
     raise typer.Exit(1 if report.faults else 0)
 
 
@@ -97,8 +97,13 @@ def _repair_options(
     )
 
 
-def _last_line(plan: RepairPlan, report: DoctorReport) -> str:
-    """Return the line that says how the repair went, by the `report` that was made after it."""
+def _last_line(plan: RepairPlan, report: DoctorReport, has_undone: bool) -> str:
+    """Return the line that says how the repair went, by the `report` that was made after it.
+
+    `has_undone` says that an interrupted repair was taken back first.
+    """
+    if plan.is_empty and has_undone:
+        return "The interrupted repair is taken back. There is nothing else that repair can change."
     if plan.is_empty:
         return "There is nothing that repair can change."
     verdict = "The changes are made, but faults remain." if report.faults else "Repaired."

@@ -8,8 +8,8 @@ from provisioner.doctor.environment import PythonEnvironment, inspect
 from provisioner.doctor.examination import DoctorOptions, examine
 from provisioner.doctor.report import DoctorReport
 from provisioner.errors import ProvisionError
-from provisioner.problems import Fix, Repair, Retry
-from provisioner.repair.applying import apply, undo
+from provisioner.problems import Fix, Problem, Repair, Retry
+from provisioner.repair.applying import NOT_CARRIED_OUT, TAKEN_BACK, apply, undo
 from provisioner.repair.journal import Journal
 from provisioner.repair.plan import (
     RepairOptions,
@@ -41,21 +41,22 @@ def exclusive_repair(
 
 def prepare(
     environment: PythonEnvironment, options: RepairOptions, dry_run: bool, reporter: Reporter
-) -> RepairPlan:
-    """Return the plan of the repair, after taking back an earlier one that was interrupted.
+) -> tuple[RepairPlan, bool]:
+    """Return the repair's plan, and whether an interrupted repair had to be taken back first.
 
-    The user isn't asked before that undoing. A dry run may change nothing, so it is refused if
-    there is such a one.
+    The user isn't asked before that undoing, but gets a warning. A dry run may change nothing, so
+    it is refused if there is such a repair.
     """
     journal = Journal.latest(environment.prefix)
-    if journal and not journal.entries.complete:
-        if dry_run:
-            fix = Fix("Take it back first", Repair(options=("--undo",)))
-            raise ProvisionError("repair-interrupted", "An earlier repair was interrupted.", fix)
-        reporter.say("Taking back an earlier repair that was interrupted")
-        undo(environment, journal)
-        environment = inspect(environment.python)
-    return plan_repair(environment, options, reporter)
+    if not journal or journal.entries.complete:
+        return plan_repair(environment, options, reporter), False
+
+    if dry_run:
+        fix = Fix("Take it back first", Repair(options=("--undo",)))
+        raise ProvisionError("repair-interrupted", "An earlier repair was interrupted.", fix)
+    undo(environment, journal)
+    reporter.warn(Problem(TAKEN_BACK, "An earlier repair was interrupted, so it was taken back."))
+    return plan_repair(inspect(environment.python), options, reporter), True
 
 
 def carry_out(
@@ -69,8 +70,7 @@ def carry_out(
     if not plan.is_empty:
         if not (yes or reporter.confirm("Go ahead?", unattended=False)):
             fix = Fix("Go ahead", Retry(("--yes",)))
-            # Not "nothing was changed": `prepare` may have taken back an interrupted repair.
-            raise ProvisionError("not-confirmed", "The plan wasn't carried out.", fix)
+            raise ProvisionError("not-confirmed", NOT_CARRIED_OUT, fix)
         apply(plan, reporter)
 
     checks = DoctorOptions(

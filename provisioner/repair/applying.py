@@ -24,7 +24,7 @@ from provisioner.install.setup.pip_constraints import (
 )
 from provisioner.install.sharing import files_below, unshare
 from provisioner.planning.gpu_guard import guard_for_theirs
-from provisioner.problems import Command, Edit, Fix, adding
+from provisioner.problems import Command, Edit, Fix, Problem, adding
 from provisioner.python_env.distributions import Distribution, installed_in, recorded_files
 from provisioner.python_env.metadata import files_from_conda
 from provisioner.repair.journal import Journal, bytecode_of
@@ -34,14 +34,19 @@ from provisioner.reporting import Reporter
 from provisioner.system.files import long_path
 from provisioner.system.processes import uninterrupted
 
+TAKEN_BACK = "repair-taken-back"  # the code of the warning about an undo that nobody asked for
+# A refusal speaks only of the plan, since an interrupted repair may just have been taken back.
+NOT_CARRIED_OUT = "The plan wasn't carried out."
+
 
 def apply(repair: RepairPlan, reporter: Reporter) -> None:
     """Carry out a planned repair. If anything fails, the environment is put back as it was.
 
-    If this process is killed instead, the journal stays, and the next repair takes it back.
+    A warning then says so, unless nothing had moved yet. If this process is killed instead, the
+    journal stays, and the next repair takes it back.
     """
     environment = repair.environment
-    refuse_if_in_use(environment.prefix)
+    refuse_if_in_use(environment.prefix, outcome=NOT_CARRIED_OUT)
     leaving = _files_leaving(repair)
     if repair.supply and repair.supply.afresh:
         leaving += [environment.private("conda"), environment.private("wheels")]
@@ -68,6 +73,9 @@ def apply(repair: RepairPlan, reporter: Reporter) -> None:
     except BaseException:
         with uninterrupted():
             journal.undo()
+        if journal.entries.added or journal.entries.saved:
+            message = "The repair didn't finish, so its changes were taken back."
+            reporter.warn(Problem(TAKEN_BACK, message))
         raise
 
 
@@ -245,7 +253,7 @@ def _place_hook(repair: RepairPlan) -> None:
     if missing := [name for each in (toolkit, *others.values()) for name in each.missing]:
         raise ProvisionError(
             "library-missing",
-            f"The packages lack {', '.join(missing)}. Nothing was changed.",
+            f"The packages lack {', '.join(missing)}.",
             Fix("Empty the cache, and then repair again", Command("cache", ("clean",))),
             "Choose another --source or --cuda-dir.",
         )

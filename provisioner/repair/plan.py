@@ -264,4 +264,4 @@ def _unknown_tensorflow(
     elif tensorflow:
         problem = f"provision doesn't know TensorFlow {tensorflow.version}"
     fixes = new_environments(environment, tensorflow)
-    return ProvisionError("repair-refused", f"{problem}. Nothing was changed.", *fixes)
+    return ProvisionError("repair-refused", f"{problem}.", *fixes)

@@ -93,14 +93,33 @@ def test_the_next_command_settles_a_killed_one(broken):
     assert broken.contents() == before
 
 
-def test_a_failed_repair_changes_nothing(broken, registry, tmp_path):
+def test_a_failed_repair_is_taken_back_and_says_so(broken, registry, tmp_path):
     faulty = registry.copy(tmp_path / "registry")
     build_wheel(faulty.index, "nvidia-cufft-cu11", "10.9.0.58", {"nvidia/cufft/README": "empty"})
     faulty.reindex()
     before = broken.contents()
     variables = {**faulty.variables(), "PROVISION_CACHE_DIR": tmp_path / "cache"}
-    assert broken.repair("--yes", status=1, env=variables)["error"]["code"] == "library-missing"
+    result = broken.repair("--yes", status=1, env=variables)
+    assert result["error"]["code"] == "library-missing"
+    assert "Nothing was changed" not in result["error"]["message"]
+    assert [each["code"] for each in result["warnings"]] == ["repair-taken-back"]
     assert broken.contents() == before
+
+
+def test_taking_back_a_killed_repair_counts_as_a_change(broken):
+    broken.repair("--yes", "--source", "none")
+    killed(broken, 3, "--yes")
+    result = broken.repair("--yes", "--source", "none")
+    assert (result["changes"], result["changed"]) == ([], True)
+
+
+def test_a_refusal_does_not_deny_that_a_killed_repair_was_taken_back(broken):
+    killed(broken, 3, "--yes")
+    broken.pip("uninstall", "tensorflow")
+    result = broken.repair("--yes", status=1)
+    assert result["error"]["code"] == "repair-refused"
+    assert "Nothing was changed" not in result["error"]["message"]
+    assert [each["code"] for each in result["warnings"]] == ["repair-taken-back"]
 
 
 def test_undo_leaves_a_later_install_alone(broken):
