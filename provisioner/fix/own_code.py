@@ -7,11 +7,12 @@ from pathlib import Path
 from provisioner.catalog.modules import distributions_of
 from provisioner.failure.causes import likely_mistake, own_error
 from provisioner.failure.failure import Failure
+from provisioner.failure.symptoms import missing_name_of
 from provisioner.failure.typos import module_meant
 from provisioner.fix.environment import Environment
+from provisioner.fix.protos import find_ungenerated, fix_by_generating, protos_for
 from provisioner.importers.code.source_tree import SourceTree, find_sources
-from provisioner.problems import Command, Fix, Problem
-from provisioner.system.paths import dotted_path
+from provisioner.problems import Problem
 
 _BUILD_FILES = ("setup.py", "pyproject.toml")
 _COMPILED_SUFFIXES = (".pyx", ".c", ".cc", ".cpp", ".cu", ".i")
@@ -23,12 +24,15 @@ def _source_tree(root: Path) -> SourceTree:
     return find_sources(root)
 
 
-def is_in_project(top: str, environment: Environment) -> bool:
-    """Whether the top-level module `top` seems to be the project's own.
+def is_in_project(module: str, environment: Environment) -> bool:
+    """Whether a module, which may be dotted, seems to be the project's own.
 
-    It does if the project has such a module or its sources, or if its folder has that name.
+    It does if the project has its .proto file. It also does if the project has its top-level module
+    or the sources of that, or if the project's folder has that name.
     """
-    if top in _source_tree(environment.root).modules:
+    tree = _source_tree(environment.root)
+    top = module.partition(".")[0]
+    if top in tree.modules or protos_for(module, tree):
         return True
     if top.lower().replace("_", "-") == environment.root.name.lower().replace("_", "-"):
         return True
@@ -40,15 +44,13 @@ def _folders_with(top: str, environment: Environment) -> list[Path]:
     return sorted(_source_tree(environment.root).modules.get(top, ()))
 
 
-def _sources_of(
-    module: str, environment: Environment, suffixes: tuple[str, ...] = _COMPILED_SUFFIXES
-) -> list[Path]:
-    """Return the project's files with these suffixes from which the module would be built.
+def _sources_of(module: str, environment: Environment) -> list[Path]:
+    """Return the project's files from which the module would be compiled as an extension.
 
-    `name_pb2` comes from `name.proto`, and `_name` may come from `name.c`.
+    `_name` may come from `name.c`.
     """
-    stem = module.rpartition(".")[2].removesuffix("_pb2")
-    names = [name + suffix for name in {stem, stem.strip("_")} for suffix in suffixes]
+    stem = module.rpartition(".")[2]
+    names = [name + suffix for name in {stem, stem.strip("_")} for suffix in _COMPILED_SUFFIXES]
     folders = {environment.root, *(file.parent for file in _source_tree(environment.root).files)}
     candidates = (folder / name for name in names for folder in folders)
     return sorted(file for file in candidates if file.is_file())
@@ -114,10 +116,12 @@ def own_module_problem(module: str, failure: Failure, environment: Environment) 
     It may be one of the project's files, or be misspelt. `module` is "" if none is missing. A
     module that our table knows a package for is never the program's fault.
     """
+    if problem := _not_generated(module, failure, environment):
+        return problem
     if not module or distributions_of(module):
         return None
     top = module.partition(".")[0]
-    if is_in_project(top, environment):
+    if is_in_project(module, environment):
         return _not_importable(module, failure, environment)
     if mistake := likely_mistake(failure):
         return mistake
@@ -126,38 +130,42 @@ def own_module_problem(module: str, failure: Failure, environment: Environment) 
     return None
 
 
+def _shown(path: Path, environment: Environment) -> str:
+    """Return a path inside the project, as a message spells it."""
+    relative = path.relative_to(environment.root)
+    return str(relative) if relative.parts else "the project's folder"
+
+
+def _not_generated(module: str, failure: Failure, environment: Environment) -> Problem | None:
+    """Return the problem if the import failed because protoc hasn't been run, or else None."""
+    if not module and failure.kind == "ImportError":  # `from api import box_pb2` lacks only a name
+        module = missing_name_of(failure)
+    if not module or distributions_of(module):
+        return None
+
+    root = environment.root
+    files = (Path(os.path.abspath(frame.file)) for frame in failure.own_frames)
+    script_folder = next((file.parent for file in files if file.is_relative_to(root)), root)
+    missing = find_ungenerated(module, _source_tree(root), root, script_folder)
+    if not missing:
+        return None
+    proto = _shown(missing.proto, environment)
+    message = f"{module} is generated from {proto}, which hasn't been done."
+    return own_error(failure, message, fix_by_generating(missing))
+
+
 def _not_importable(module: str, failure: Failure, environment: Environment) -> Problem:
     """Return the problem that says why one of the project's own modules can't be imported."""
-
-    def shown(path: Path) -> str:
-        """Return a path inside the project, as a message spells it."""
-        relative = path.relative_to(environment.root)
-        return str(relative) if relative.parts else "the project's folder"
-
-    if protos := _sources_of(module, environment, (".proto",)):
-        command = _protoc_command(protos[0], environment.root)
-        message = f"{module} is generated from {shown(protos[0])}, which hasn't been done."
-        return own_error(failure, message, Fix("Generate it", command))
-
     if sources := _sources_of(module, environment):
         message = f"{module} is the project's own extension, and isn't built."
-        return own_error(failure, message, f"Build {shown(sources[0])} as its README says.")
+        return own_error(
+            failure, message, f"Build {_shown(sources[0], environment)} as its README says."
+        )
 
     folders = _folders_with(module, environment)
     if folders and "." not in module:
-        message = f"{module} is in {shown(folders[0])}, where Python doesn't look."
+        message = f"{module} is in {_shown(folders[0], environment)}, where Python doesn't look."
         return own_error(failure, message, "Put that folder on PYTHONPATH.")
 
     fix = "Check its spelling, and that you have all of the project's files and submodules."
     return own_error(failure, f"The project has no module {module}.", fix)
-
-
-def _protoc_command(proto: Path, root: Path) -> Command:
-    """Return the command that, typed in the current folder, generates a module beside `proto`.
-
-    `root` is the project's folder, where imports between .proto files are taken to start.
-    """
-    to_root = dotted_path(root, Path.cwd())
-    # protoc compares paths as text, so the file's has to start with --proto_path.
-    file = f"{to_root}/{proto.relative_to(root).as_posix()}"
-    return Command("run", ("protoc", f"--proto_path={to_root}", f"--python_out={to_root}", file))

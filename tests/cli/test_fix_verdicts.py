@@ -145,3 +145,11 @@ def test_a_gpu_that_tensorflow_cannot_find_is_a_failure(fixing, driver):
     assert (finding["cause"], finding["fixes"][0]["command"][-1]) == ("gpu-not-found", "--cuda")
     assert fixing.cures("import tensorflow\n", "--yes") == ["NVIDIA's libraries"]
     assert fixing.evaluate("import tensorflow as tf; print(set(tf.markers.values()))") == "{1}"
+
+
+def test_a_top_level_module_that_protoc_generates(fixing):
+    fixing.create()
+    (fixing / "box.proto").write_text('syntax = "proto3";')
+    answer = fixing.fix("import box_pb2", "--yes")
+    assert "box_pb2 is generated from box.proto" in answer["findings"][0]["message"]
+    assert answer["outcome"] == "own-error"

@@ -93,7 +93,7 @@ def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
     own_package = package_above(top, failure, environment)
     is_a_library = bool(own_package and (own_package / "__init__.py").is_file())
 
-    if is_a_library or (not providers and is_in_project(top, environment)):
+    if is_a_library or (not providers and is_in_project(module, environment)):
         yield from _for_own_package(module, failure, environment)
     elif in_readme and in_readme.url:
         question = (

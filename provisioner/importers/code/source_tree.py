@@ -31,6 +31,7 @@ class SourceTree:
     # Copies of TensorFlow's Object Detection API, whose files aren't listed.
     detection_apis: list[Path] = field(default_factory=list)
     cuda: list[Path] = field(default_factory=list)  # CUDA's source files
+    protos: list[Path] = field(default_factory=list)  # what protoc makes modules of
     scripts: list[Path] = field(default_factory=list)  # what may build those: see `script_language`
     is_whole: bool = True  # false if the project was too large to go through
 
@@ -114,6 +115,8 @@ def _add_by_kind(entry: os.DirEntry[str], folder: Path, root: Path, tree: Source
     """Add an entry of `folder`, in the project at `root`, to the lists of `tree` that it suits."""
     if entry.name.endswith(CUDA_SUFFIXES) and entry.is_file():
         tree.cuda.append(folder / entry.name)
+    if entry.name.endswith(".proto") and entry.is_file():
+        tree.protos.append(folder / entry.name)
     if script_language(entry.name) and entry.is_file(follow_symlinks=False):
         tree.scripts.append(folder / entry.name)
 
