@@ -32,6 +32,11 @@ def _shortened_forms(word: str) -> set[str]:
     return {word} | {word[:index] + word[index + 1 :] for index in range(len(word))}
 
 
+def _has_same_letters(word: str, name: str) -> bool:
+    """Whether two names differ at most in the case and order of their letters."""
+    return sorted(word.lower()) == sorted(name.lower())
+
+
 def name_meant(word: str, names: Iterable[str], likelier: Iterable[str] = ()) -> str:
     """Return the one of `names` that `word` is most likely a typo for, or "".
 
@@ -42,7 +47,7 @@ def name_meant(word: str, names: Iterable[str], likelier: Iterable[str] = ()) ->
     def likeness(name: str) -> tuple[object, ...]:
         """Rank a name by how like the mistyped word it is. The same first letter counts most."""
         ratio = SequenceMatcher(None, word.lower(), name.lower()).ratio()
-        return name[0] == word[0], ratio, name in preferred, name
+        return name[0] == word[0], ratio, _has_same_letters(word, name), name in preferred, name
 
     slips = (name for name in names if name != word and is_a_slip(word, name))
     return max(slips, key=likeness, default="")
@@ -72,12 +77,16 @@ def api_name_meant(module: str, word: str, suggested: str = "") -> str:
 def _may_be_siblings(word: str, name: str) -> bool:
     """Whether two similar names may both be real, as `fft2d` and `rfft2d` are.
 
-    They may if they are short or have other digits, unless they differ only in the case or order of
-    their letters.
+    They may if they have other digits, or if they are short and start differently. They may not if
+    they differ only in the case or order of their letters.
     """
-    if sorted(word.lower()) == sorted(name.lower()):
+    if _has_same_letters(word, name):
         return False
-    return len(word) < _SHORTEST_API_NAME or re.findall(r"\d", word) != re.findall(r"\d", name)
+    if re.findall(r"\d", word) != re.findall(r"\d", name):
+        return True
+    # Functions take prefixes, as in `ifft` and `irfft`. A class takes one letter, as in `Nadam`.
+    start = word[:1] if word[0].isupper() else word[:2]
+    return len(word) < _SHORTEST_API_NAME and not name.startswith(start)
 
 
 def module_meant(top: str, others: Iterable[str] = ()) -> str:

@@ -172,6 +172,12 @@ def test_a_name_that_the_table_omits_is_not_taken_for_its_neighbour(name):
     [
         ("keras.models", "Sequencial", "", "Sequential"),
         ("keras.layers", "Desne", "", "Dense"),
+        ("keras.layers", "Dence", "", "Dense"),
+        ("keras.layers", "Flaten", "", "Flatten"),
+        ("keras.layers", "LSMT", "", "LSTM"),
+        ("keras.layers", "Imput", "", "Input"),
+        ("tensorflow", "matmull", "", "matmul"),
+        ("tensorflow.nn", "sofmax", "", "softmax"),
         ("keras.layers", "Dence", ". Did you mean: 'Dense'?", "Dense"),
         ("tensorflow.signal", "rfft2D", ". Did you mean: 'rfft2d'?", "rfft2d"),
     ],
