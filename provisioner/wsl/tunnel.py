@@ -130,9 +130,15 @@ def join(source: IO[bytes], sink: IO[bytes], targets: list[tuple[str, int]]) -> 
 def _be_the_linux_end(count: int) -> None:
     """Listen on `count` free ports, print them, and carry connections until our input ends."""
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    print(json.dumps([listener.getsockname()[1] for listener in listeners]), flush=True)
+    ports = [listener.getsockname()[1] for listener in listeners]
+    by_target = list(enumerate(listeners))
+    for target, port in enumerate(ports):
+        with suppress(OSError):  # IPv6 may be turned off
+            by_target.append((target, socket.create_server(("::1", port), family=socket.AF_INET6)))
+    print(json.dumps(ports), flush=True)
+
     tunnel = Tunnel(sys.stdin.buffer, sys.stdout.buffer)
-    for target, listener in enumerate(listeners):
+    for target, listener in by_target:
         _in_a_thread(tunnel.accept_from, listener, target)
     tunnel.receive([])
     os._exit(0)  # the threads may hold the streams' locks

@@ -28,7 +28,8 @@ _LEFT_BEHIND = re.compile(
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 _SERVER_AUTHENTICATION = "1.3.6.1.5.5.7.3.1"  # a certificate's purpose
 _ON_LOCALHOST = re.compile(
-    r"(?P<start>(?!file:)\b(?P<scheme>\w+)://(?:[^/\s]*@)?|^)"  # any scheme and login
+    r"(?P<start>(?!file:)\b(?P<scheme>\w+)://(?:[^/\s]*@)?|^"  # any scheme and login
+    r'|(?<=[" ])(?=[\w.]+:\d))'  # or a trusted host in a list, if it has a port
     r"(?P<host>localhost|127\.0\.0\.1|\[::1\])(?::(?P<port>\d+))?"
     r"(?![\w.:@-])",  # or it would be only the start of another host, or of a login
     re.IGNORECASE,
@@ -173,8 +174,12 @@ def through_a_tunnel(
     ports = dict(zip(targets, open_tunnel(targets), strict=True))
 
     def in_linux(address: re.Match[str]) -> str:
-        """Return a matched address with the tunnel's host and port in place of its own."""
-        return f"{address['start']}127.0.0.1:{ports[target(address)]}"
+        """Return a matched address with the tunnel's port in place of its own."""
+        # The host stays, since certificates, logins and trusted hosts go by its name.
+        host = address["host"]
+        if host == "[::1]" and (address["scheme"] or "http").lower() != "https":
+            host = "127.0.0.1"  # which works even where Linux has no IPv6
+        return f"{address['start']}{host}:{ports[target(address)]}"
 
     return variables | {name: _ON_LOCALHOST.sub(in_linux, text) for name, text in addresses.items()}
 

@@ -111,8 +111,8 @@ def test_only_addresses_on_localhost_go_through_the_tunnel():
         "index": '["http://127.0.0.1:81/simple", "http://notlocalhost:81"]',
     }
     assert through_a_tunnel(variables, lambda targets: [40000 + port for _, port in targets]) == {
-        "http_proxy": "127.0.0.1:43128",
-        "https_proxy": "http://ann:pw@127.0.0.1:43128",
+        "http_proxy": "localhost:43128",
+        "https_proxy": "http://ann:pw@LOCALHOST:43128",
         "no_proxy": "localhost:99",
         "index": '["http://127.0.0.1:40081/simple", "http://notlocalhost:81"]',
     }
@@ -121,9 +121,11 @@ def test_only_addresses_on_localhost_go_through_the_tunnel():
 @pytest.mark.parametrize(
     ("address", "in_linux"),
     [
-        ("http://localhost/simple", "http://127.0.0.1:40080/simple"),
-        ('["HTTPS://ann:pw@[::1]"]', '["HTTPS://ann:pw@127.0.0.1:40443"]'),
-        ("localhost", "127.0.0.1:40080"),
+        ("http://localhost/simple", "http://localhost:40080/simple"),
+        ('["HTTPS://ann:pw@[::1]"]', '["HTTPS://ann:pw@[::1]:40443"]'),
+        ("http://[::1]:81", "http://127.0.0.1:40081"),
+        ('{"trusted": "localhost:81 localhost"}', '{"trusted": "localhost:40081 localhost"}'),
+        ("localhost", "localhost:40080"),
         ("http://localhost.test/simple", None),
         ("http://127.0.0.10/simple", None),
         ("http://localhost:pw@mirror.test", None),

@@ -2,16 +2,21 @@
 
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import threading
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from provisioner.project import turns
 from provisioner.wsl import tunnel
+from provisioner.wsl.variables import through_a_tunnel
+from tests.support.cli import run
+from tests.support.server import Server
 
 
 @pytest.fixture
@@ -57,6 +62,51 @@ def test_connections_arrive_whole_beside_one_that_isnt_read(tunnelled):
         with ThreadPoolExecutor() as pool:
             assert list(pool.map(lambda data: echoed(tunnelled[0], data), sent)) == sent
     assert echoed(tunnelled[1], b"") == b""
+
+
+def has_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("host", "certified"),
+    [
+        ("localhost", "DNS:localhost"),
+        ("127.0.0.1", "IP:127.0.0.1"),
+        pytest.param("[::1]", "IP:::1", marks=pytest.mark.skipif(not has_ipv6(), reason="no IPv6")),
+    ],
+)
+def test_an_https_mirror_still_matches_its_certificate(tmp_path, host, certified):
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mirror"
+    new += f" -keyout key.pem -out mirror.pem -addext subjectAltName={certified}"
+    run(new.split(), cwd=tmp_path, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "mirror.pem", tmp_path / "key.pem")
+    trusting = ssl.create_default_context(cafile=tmp_path / "mirror.pem")
+    client = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trusting)
+    )
+    (tmp_path / "page").write_text("served")
+
+    command, pipe = [sys.executable, "-m", tunnel.__name__, "1"], subprocess.PIPE
+    with (
+        Server(tmp_path, tls=tls) as server,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe) as linux,
+    ):
+
+        def open_tunnel(targets):
+            ((_, port),) = targets  # our server has only IPv4
+            return tunnel.join(linux.stdout, linux.stdin, [("127.0.0.1", port)])
+
+        try:
+            passed = through_a_tunnel({"index": server.url.replace("127.0.0.1", host)}, open_tunnel)
+            assert client.open(f"{passed['index']}/page", timeout=60).read() == b"served"
+        finally:
+            linux.stdin.close()
 
 
 def test_two_sides_never_have_their_turn_at_once(tmp_path, monkeypatch):
