@@ -257,6 +257,11 @@ def _by_platform(typed: Words) -> dict[str, str]:
     return chosen
 
 
+def choice(*, on: bool = False, off: bool = False) -> bool | None:
+    """Return what a pair of flags such as --cuda and --no-cuda says, or None without either."""
+    return on if on or off else None
+
+
 def local(
     prefix: Path | None,
     cuda_dirs: list[Path] | None,

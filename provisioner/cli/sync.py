@@ -42,7 +42,12 @@ def sync(
     if wsl and no_wsl:
         raise arguments.conflicting_options("--no-wsl undoes --wsl.", "--wsl", "--no-wsl")
 
-    local = arguments.local(prefix, cuda_dir, _choice(cuda, no_cuda), _choice(wsl, no_wsl))
+    local = arguments.local(
+        prefix,
+        cuda_dir,
+        cuda=arguments.choice(on=cuda, off=no_cuda),
+        wsl=arguments.choice(on=wsl, off=no_wsl),
+    )
     options = command.SyncOptions(
         local=local,
         locked=locked,
@@ -60,8 +65,3 @@ def sync(
         host = arguments.host_from_options(gpu, "") if gpu else None
         result = command.sync(name, options, reporter, host)
     emit_result(as_json, result)
-
-
-def _choice(on: bool, off: bool) -> bool | None:
-    """Return what a pair of flags such as --cuda and --no-cuda says, or None without either."""
-    return on if on or off else None
