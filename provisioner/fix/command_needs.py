@@ -6,7 +6,7 @@ from pathlib import Path
 from provisioner.catalog.modules import package_of_command
 from provisioner.environment.locked import LockedEnvironment
 from provisioner.fix.change import Change, explained
-from provisioner.importers.discovery import PACKAGE_FILES, is_package
+from provisioner.importers.list_files import PACKAGE_FILES, is_package
 from provisioner.importers.requirements_for_tests import requirements_for_tests
 from provisioner.problems import adding
 from provisioner.python_env.distributions import installed_in

@@ -1,53 +1,37 @@
-"""Which of a folder's files to read, and with which reader."""
+"""Which of a project's files to read, and in what order."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from provisioner.errors import ProvisionError
+from provisioner.importers.extras import choose_extras
 from provisioner.importers.formats import (
     dockerfile,
-    environment_yml,
     installed_environment,
-    pipfile,
     project_lock,
-    pyproject,
     readme,
-    requirements_txt,
-    setup_cfg,
-    setup_py,
 )
 from provisioner.importers.formats.models.recognition import read_model
-from provisioner.importers.formats.pip_lines import python_entry
+from provisioner.importers.list_files import (
+    MAIN_VARIANTS,
+    NVIDIA,
+    PACKAGE_FILES,
+    environment_files,
+    files_in,
+    readmes_in,
+    requirement_files,
+)
 from provisioner.importers.listing import Entry, Listing, fix_by_reading
+from provisioner.importers.one_file import PYTHON_FILES, is_code, read_alone, read_file
 from provisioner.importers.rules import is_listed, is_tensorflow
 from provisioner.importers.versions import as_series, intersect, overlap
 from provisioner.reporting import some_of
-from provisioner.system.files import read_text
 
-Reader = Callable[[Path, Listing], None]
-
-PACKAGE_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
-# In these two, the groups hold what stands before and after the usual name: the file's variant.
-_REQUIREMENTS = re.compile(r"(.*?)(?:requirements?|reqs|spec-file|package-list)(.*)\.(?:txt|in)")
-_ENVIRONMENT = re.compile(r"(.*?)(?:environment|(?<![a-z])env|conda)(.*)\.ya?ml")
-_README = re.compile(r"readme(\.(md|rst|txt|markdown))?")
 _CONDA_LOCK = re.compile(r"conda-lock\.ya?ml$")
-# The variants that are a project's main list, as in requirements-base.txt.
-_MAIN_VARIANTS = {"", "base", "common", "conda", "core", "env", "main", "pip", "prod"}
-_NVIDIA = re.compile(r"gpu|nvidia|cuda", re.I)
 # CUDA's major and minor version in a name, where the dot is often left out: cuda9, cuda92, cuda102.
 _CUDA_VERSION = re.compile(r"cuda[-_]?(1\d|\d)\.?(\d?)")
-# Optional groups that hold much else beside TensorFlow.
-_BROAD_GROUPS = ("all", "dev", "docs", "optional", "test", "tests")
-_PYTHON_FILES = (".python-version", "runtime.txt")
-_BY_SUFFIX: dict[str, Reader] = {
-    ".yml": environment_yml.read,
-    ".yaml": environment_yml.read,
-    ".cfg": setup_cfg.read,
-    ".py": setup_py.read,
-}
 
 
 def read_path(path: Path, skipped_locks: Collection[Path] = ()) -> Listing:
@@ -66,8 +50,8 @@ def read_path(path: Path, skipped_locks: Collection[Path] = ()) -> Listing:
     elif model := read_model(path):
         listing.models.append(model)
     elif path.is_file():
-        if not _is_code(path):
-            _read_file(path, listing)
+        if not is_code(path):
+            read_file(path, listing)
     else:
         raise ProvisionError(
             "project-not-found",
@@ -76,7 +60,7 @@ def read_path(path: Path, skipped_locks: Collection[Path] = ()) -> Listing:
         )
 
     _take_tensorflow_from_local_packages(listing)
-    _choose_extras(listing)
+    choose_extras(listing)
     return listing
 
 
@@ -88,7 +72,7 @@ def _take_tensorflow_from_local_packages(listing: Listing) -> None:
             file = folder / name
             if file.is_file() and not listing.tensorflow:
                 package = Listing(file, listing.report)
-                _read_file(file, package)
+                read_file(file, package)
                 listing.entries += package.tensorflow
 
 
@@ -101,34 +85,6 @@ def require_something(listing: Listing, *, has_code: bool) -> None:
             "requirements*.txt, environment.yml, pyproject.toml, Pipfile, setup.py or lock.",
             "Give --from the project's folder, or name the release with --tf.",
         )
-
-
-def is_package(folder: Path) -> bool:
-    """Whether a folder has a setup.py that uses setuptools or distutils, or a `[build-system]`.
-
-    A pyproject.toml without that table may hold nothing but tools' settings. A file is no package.
-    """
-    signs = {"setup.py": r"\b(setuptools|distutils)\b", "pyproject.toml": r"^\[build-system\]"}
-    for name, sign in signs.items():
-        file = folder / name
-        if file.is_file() and re.search(sign, read_text(file), re.M):
-            return True
-    return False
-
-
-def has_lists(folder: Path) -> bool:
-    """Whether a folder has a file of a kind that lists packages, such as setup.py or a Pipfile.
-
-    The file may list none. A Dockerfile or a README doesn't count.
-    """
-    files = _files_in(folder)
-    if any(file.name.lower() in (*PACKAGE_FILES, "pipfile") for file in files):
-        return True
-    return bool(_environment_files(files) or _requirement_files(folder, files))
-
-
-def readmes_in(folder: Path) -> list[Path]:
-    return [file for file in _files_in(folder) if _README.fullmatch(file.name.lower())]
 
 
 def offered_by_readmes(*folders: Path) -> list[Entry]:
@@ -146,94 +102,13 @@ def _read_readmes(folder: Path, listing: Listing) -> None:
             readme.read(file, listing)
 
 
-def optional_groups(folder: Path) -> dict[str, list[Entry]]:
-    """Return a project's optional packages, by the name of their group.
-
-    The groups are its extras, its dependency groups and its files such as requirements-dev.txt.
-    """
-    listing = Listing(folder)
-    for name in PACKAGE_FILES:
-        if (folder / name).is_file():
-            _read_file(folder / name, listing)
-
-    variants = _requirement_files(folder, _files_in(folder))
-    variants |= dict.fromkeys(folder.glob("test*/requirements.txt"), "test")
-    for file, variant in variants.items():
-        if variant not in _MAIN_VARIANTS:
-            # Only its own lines count, and not those of the files that it includes.
-            own = [entry for entry in _read_alone(file).entries if entry.file == file]
-            listing.extras.setdefault(variant, []).extend(own)
-    return listing.extras
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.iterdir() if file.is_file())
-
-
-def _is_code(path: Path) -> bool:
-    """Whether a file is a script or a notebook, and not a setup.py under that or another name."""
-    suffix = path.suffix.lower()
-    if suffix == ".ipynb":
-        return True
-    if suffix != ".py" or path.name.lower() == "setup.py":
-        return False
-    return not re.search(r"\binstall_requires\b", read_text(path))
-
-
-def _read_python_version(path: Path, listing: Listing) -> None:
-    """Record in the listing the Python that a .python-version or runtime.txt names.
-
-    Only its minor version is kept, and any other text is ignored.
-    """
-    if version := re.match(r"\s*(?:python-)?([23]\.\d+)", read_text(path), re.I):
-        listing.recorded.append(python_entry(version[1], path))
-
-
-def _read_file(path: Path, listing: Listing) -> None:
-    """Add what a file says to the listing, whatever its format, and note that it was read."""
-    listing.report.files.setdefault(path)
-    _reader_for(path)(path, listing)
-
-
-def _read_alone(path: Path) -> Listing:
-    """Read a file into a listing of its own, to see what it says without taking it."""
-    listing = Listing(path)
-    _read_file(path, listing)
-    return listing
-
-
-def _reader_for(path: Path) -> Reader:
-    """Return the reader for a file's format, judged by its name or else by its contents.
-
-    A file that nothing marks is taken for a requirements.txt.
-    """
-    name = path.name.lower()
-    if project_lock.recognises(name):
-        return project_lock.read
-    if name in _PYTHON_FILES:
-        return _read_python_version
-    if dockerfile.recognises(name):
-        return dockerfile.read
-    if path.suffix.lower() in _BY_SUFFIX:
-        return _BY_SUFFIX[path.suffix.lower()]
-
-    text = read_text(path)
-    if name == "pipfile" or re.search(r"^\[packages\]", text, re.M):
-        return pipfile.read
-    if name.endswith(".toml"):
-        return pyproject.read
-    if re.search(r"^(dependencies|package):", text, re.M | re.I):
-        return environment_yml.read
-    return requirements_txt.read
-
-
 def _read_folder(folder: Path, listing: Listing, skipped_locks: Collection[Path]) -> None:
     """Read a project's lists, locks, Dockerfile and README into the listing.
 
     Its main lists come first. Other lists, and then conda locks, are followed only while nothing
     has named TensorFlow. `skipped_locks` are the real paths of conda locks to ignore.
     """
-    all_files = _files_in(folder)
+    all_files = files_in(folder)
     all_locks = [file for file in all_files if _CONDA_LOCK.search(file.name.lower())]
     files = [file for file in all_files if file not in all_locks]
     locks = [lock for lock in all_locks if lock.resolve() not in skipped_locks]
@@ -246,7 +121,7 @@ def _read_folder(folder: Path, listing: Listing, skipped_locks: Collection[Path]
 
     for file in main:
         if file not in rivals and file not in listing.report.files:
-            _read_file(file, listing)
+            read_file(file, listing)
     _read_fallback([file for file in others if file not in listing.report.files], listing)
 
     if not listing.tensorflow:
@@ -255,8 +130,8 @@ def _read_folder(folder: Path, listing: Listing, skipped_locks: Collection[Path]
         _record_locked_versions(locks[0], listing)
 
     for file in files:
-        if project_lock.recognises(file.name) or file.name.lower() in _PYTHON_FILES:
-            _read_file(file, listing)
+        if project_lock.recognises(file.name) or file.name.lower() in PYTHON_FILES:
+            read_file(file, listing)
     _read_dockerfile(folder, files, listing)
     _read_readmes(folder, listing)
 
@@ -268,9 +143,9 @@ def _main_and_other_lists(folder: Path, files: list[Path]) -> tuple[list[Path], 
     """
     main = [file for file in files if file.name.lower() in (*PACKAGE_FILES, "pipfile")]
     others = []
-    variants = _environment_files(files) | _requirement_files(folder, files)
+    variants = environment_files(files) | requirement_files(folder, files)
     for file, variant in variants.items():
-        if variant in _MAIN_VARIANTS or _NVIDIA.fullmatch(variant):
+        if variant in MAIN_VARIANTS or NVIDIA.fullmatch(variant):
             main.append(file)
         else:
             others.append(file)
@@ -302,10 +177,10 @@ def _rivals_of_gpu_list(files: list[Path], listing: Listing) -> list[Path]:
 
     Of several lists for NVIDIA's GPUs the last counts, which is pip's where conda has one too.
     """
-    if len(files) < 2 or not any(_NVIDIA.search(file.name) for file in files):
+    if len(files) < 2 or not any(NVIDIA.search(file.name) for file in files):
         return []
-    named = {file: [as_series(entry) for entry in _read_alone(file).tensorflow] for file in files}
-    gpu_lists = [file for file in files if named[file] and _NVIDIA.search(file.name)]
+    named = {file: [as_series(entry) for entry in read_alone(file).tensorflow] for file in files}
+    gpu_lists = [file for file in files if named[file] and NVIDIA.search(file.name)]
     if not gpu_lists:
         return []
 
@@ -330,46 +205,8 @@ def _read_dockerfile(folder: Path, files: list[Path], listing: Listing) -> None:
     below = sorted(file for file in folder.glob("[Dd]ocker/*") if file.is_file())
     dockerfiles = [file for file in (*files, *below) if dockerfile.recognises(file.name)]
     if dockerfiles:
-        for_nvidia = (file for file in dockerfiles if _NVIDIA.search(file.name))
-        _read_file(next(for_nvidia, dockerfiles[0]), listing)
-
-
-def _variant(pattern: re.Pattern[str], name: str) -> str | None:
-    """Return the words around the usual name in a file's name, or None if `pattern` doesn't match.
-
-    That is `dev` for requirements-dev.txt or dev-requirements.txt, and "" for requirements.txt.
-    """
-    match = pattern.fullmatch(name.lower())
-    return "-".join(re.findall(r"[a-z0-9]+", f"{match[1]} {match[2]}")) if match else None
-
-
-def _environment_files(files: list[Path]) -> dict[Path, str]:
-    """Return conda's environment files among `files`, each with its variant, such as `gpu`."""
-    variants = {}
-    for file in files:
-        variant = _variant(_ENVIRONMENT, file.name)
-        if variant is None:
-            continue
-        # `env.yml` may also be a model's configuration.
-        if file.stem.lower() == "environment" or "dependencies" in read_text(file).lower():
-            variants[file] = variant
-    return variants
-
-
-def _requirement_files(folder: Path, files: list[Path]) -> dict[Path, str]:
-    """Return pip's lists among `files` and in `requirements/`, each with its variant: `dev`."""
-    candidates = {file: _variant(_REQUIREMENTS, file.name) for file in files}
-    for file in sorted((folder / "requirements").glob("*.txt")):
-        if file.is_file():
-            candidates[file] = _variant(_REQUIREMENTS, file.name) or file.stem.lower()
-
-    variants = {}
-    for file, variant in candidates.items():
-        # pip-compile makes the .txt from the .in, and then the .txt is the one to read.
-        is_compiled = file.suffix == ".in" and file.with_suffix(".txt") in candidates
-        if variant is not None and not is_compiled:
-            variants[file] = variant.removeprefix("requirements")
-    return variants
+        for_nvidia = (file for file in dockerfiles if NVIDIA.search(file.name))
+        read_file(next(for_nvidia, dockerfiles[0]), listing)
 
 
 def _read_fallback(files: list[Path], listing: Listing) -> None:
@@ -382,7 +219,7 @@ def _read_fallback(files: list[Path], listing: Listing) -> None:
     candidates = []
     if not listing.tensorflow:
         for file in files:
-            if _read_alone(file).tensorflow or is_only_list:
+            if read_alone(file).tensorflow or is_only_list:
                 candidates.append(file)
 
     candidates = _preferred(candidates)
@@ -393,7 +230,7 @@ def _read_fallback(files: list[Path], listing: Listing) -> None:
             *(fix_by_reading(f"For {file.name}", file) for file in candidates),
         )
     if candidates:
-        _read_file(candidates[0], listing)
+        read_file(candidates[0], listing)
 
     for file in files:
         if file not in listing.report.files:
@@ -406,7 +243,7 @@ def _preferred(files: list[Path]) -> list[Path]:
 
     They are judged by their names. The CPU's list names the same TensorFlow as NVIDIA's would.
     """
-    for_nvidia = [file for file in files if _NVIDIA.search(file.name)]
+    for_nvidia = [file for file in files if NVIDIA.search(file.name)]
     if for_nvidia:
         # pip's list wins over conda's, and of equals the last.
         ranked = sorted(for_nvidia, key=lambda file: (_is_for_pip(file), _numbers_in(file.name)))
@@ -423,27 +260,3 @@ def _numbers_in(name: str) -> list[int]:
     """Return the numbers in a file's name, to sort by. `cuda102` gives 10 and 2."""
     dotted = _CUDA_VERSION.sub(r"cuda\1.\2", name.lower())
     return [int(number) for number in re.findall(r"\d+", dotted)]
-
-
-def _choose_extras(listing: Listing) -> None:
-    """Take the optional group that names TensorFlow if nothing else does, and report the others.
-
-    Packages often keep TensorFlow in an extra, so that users can pick the CPU or GPU build. A group
-    for NVIDIA's GPUs is preferred, and then the one with the shortest name. Of a broad group such
-    as `dev`, only TensorFlow and its add-ons are taken.
-    """
-    for group in sorted(listing.extras, key=lambda name: (not _NVIDIA.search(name), len(name))):
-        entries = listing.extras[group]
-        subject = f"the optional group `{group}`"
-        if any(is_tensorflow(entry.name) for entry in entries) and not listing.tensorflow:
-            if group in _BROAD_GROUPS:
-                entries = [
-                    entry
-                    for entry in entries
-                    if is_tensorflow(entry.name) or is_listed(entry.name, "implies-tensorflow")
-                ]
-            listing.entries += entries
-            action = f"took {', '.join(entry.written for entry in entries)}"
-            listing.report.change(subject, action, "TensorFlow is named only there")
-        elif entries:
-            listing.report.drop(subject, "add what you need of it with --with", "left out")

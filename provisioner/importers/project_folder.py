@@ -4,7 +4,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from provisioner.importers.code.reading import ProjectCode, read_code
-from provisioner.importers.discovery import has_lists, readmes_in
+from provisioner.importers.list_files import has_lists, readmes_in
 from provisioner.importers.listing import Listing
 
 _LEVELS_WITHOUT_GIT = 2  # how many folders up to look, outside a repository

@@ -15,7 +15,7 @@ from provisioner.importers.code.cuda_sources import wants_compiler
 from provisioner.importers.code.main_program import main_program, needs_installing
 from provisioner.importers.code.reading import ProjectCode, read_code
 from provisioner.importers.code.releases import NameEvidence, tensorflow_evidence
-from provisioner.importers.discovery import is_package, read_path, require_something
+from provisioner.importers.discovery import read_path, require_something
 from provisioner.importers.formats.project_lock import apply_lock
 from provisioner.importers.infer import code_packages, object_detection, release_of_the_time
 from provisioner.importers.infer.dating import ProjectDate, date_of, no_later_than
@@ -28,6 +28,7 @@ from provisioner.importers.infer.python_choice import (
 )
 from provisioner.importers.infer.tensorflow_choice import TensorFlowChoice, choose_tensorflow
 from provisioner.importers.infer.translation import PackageTranslator
+from provisioner.importers.list_files import is_package
 from provisioner.importers.listing import Entry, ImportChange, Listing, with_release
 from provisioner.importers.project_models import add_models
 from provisioner.importers.rules import is_listed

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from provisioner.errors import ProvisionError
-from provisioner.importers.discovery import optional_groups
+from provisioner.importers.extras import optional_groups
 from provisioner.importers.infer.merging import as_requirement
 from provisioner.importers.listing import Entry, ImportReport
 from provisioner.importers.rules import is_listed, is_tensorflow, reason_to_drop
