@@ -31,7 +31,6 @@ from provisioner.project.requirements import Requirement, as_local_line
 # The glibc to try if a package that the user adds has no files for an older system.
 NEWER_GLIBC = "2.28"
 _GIT_URL = re.compile(r"git\+\S+")
-_EXTRAS = re.compile(r"\[[\w,.-]*\]$")
 _SUBDIRECTORY = re.compile(r"(?:^|&)subdirectory=([^&]*)")  # among the options in a URL's fragment
 _OLDEST_PYTHON = "3.6"
 # Their C code is optional.
@@ -278,7 +277,9 @@ class PypiResolver:
         locked = self.commits.get(requirement)
         # A stored lock may give a commit to a requirement whose address only starts the same.
         if locked and _asks_for_repository_of(requirement, locked):
-            return _GIT_URL.sub(lambda _: locked.url, requirement, count=1)
+            return _GIT_URL.sub(lambda _: locked.url, requirement, count=1) + requirement.extras
+        if requirement.git_url:
+            return requirement.git_url + requirement.extras  # uv sees extras only at the end
         if not requirement.folder:
             return requirement
 
@@ -334,7 +335,7 @@ def _asks_for_repository_of(requirement: Requirement, package: Package) -> bool:
     if requirement.parsed:
         return requirement.name == package.name
 
-    address, _, fragment = _EXTRAS.sub("", requirement).partition("#")
+    address, _, fragment = requirement.git_url.partition("#")
     found = _SUBDIRECTORY.search(fragment)
     subdirectory = found[1] if found else ""
     repository = f"git+{git.repository}"

@@ -21,6 +21,8 @@ _PLAIN = re.compile(rf"(?P<name>{_NAME.pattern})(?:{_BOUND}(?:,{_BOUND})*)?")
 _FOLDER = re.compile(
     r"(?P<editable>(?:-e|--editable) +)?(?P<path>\..*?)(?P<extras>(?<! )\[[\w, .-]*\])?"
 )
+# The extras of a bare git URL, which end it or follow the name in `#egg=name[extra]&...`.
+_GIT_EXTRAS = re.compile(r"\[[\w,.-]*\](?=&|$)")
 
 
 class Requirement(str):
@@ -33,7 +35,8 @@ class Requirement(str):
         """Check the text and note its parts, or raise if it is invalid or holds a password.
 
         `name` is normalised, but for a folder or a bare git URL it is that path or URL. `folder`
-        and `extras` are "" unless it is a relative path, which may also be an archive's.
+        is "" unless it is a relative path, which may also be an archive's, and `git_url` unless it
+        is a bare git URL. Both are without their `extras`, which is "" for any other requirement.
         """
         folder = _FOLDER.fullmatch(text)
         require_plain(text, "requirement", is_folder=bool(folder))
@@ -42,7 +45,12 @@ class Requirement(str):
         self.editable = bool(parts.get("editable"))
         self.folder = parts.get("path", "")
         self.extras = parts.get("extras", "")
-        self._is_pep_508 = not (folder or re.fullmatch(r"git\+\S+", text))
+        self.git_url = ""
+        if re.fullmatch(r"git\+\S+", text):
+            extras = _GIT_EXTRAS.search(text)
+            self.extras = extras[0] if extras else ""
+            self.git_url = _GIT_EXTRAS.sub("", text)
+        self._is_pep_508 = not (folder or self.git_url)
 
         if plain := _PLAIN.fullmatch(text):
             self.name = canonical(plain["name"])

@@ -120,7 +120,6 @@ ADDRESS = "git+https://git.example.test/x.git"
     [
         (' ; sys_platform == "win32"', (), "dropped"),
         (' ; sys_platform == "linux"', (ADDRESS,), "used everywhere"),
-        ("[plots]", (ADDRESS,), "dropped"),
     ],
 )
 def test_what_an_address_without_a_name_loses_is_reported(tmp_path, suffix, expected, action):

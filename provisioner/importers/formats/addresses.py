@@ -47,7 +47,7 @@ def from_address(entry: Entry, address: str, listing: Listing) -> Entry | None:
     egg = _NAME_AND_EXTRAS.match(options.get("egg", ""))
     if egg and not entry.name:
         name = canonical(_VERSION_AFTER_NAME.sub("", egg["name"]))
-        entry = replace(entry, name=name, extras=split_extras(egg["extras"]))
+        entry = replace(entry, name=name, extras=entry.extras | split_extras(egg["extras"]))
 
     url = without_credentials(address)
     entry = replace(entry, written=f"{entry.name} @ {url}" if entry.name else url)

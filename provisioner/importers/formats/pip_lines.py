@@ -112,7 +112,7 @@ def _parse(text: str, file: Path, listing: Listing, editable: bool) -> Entry | N
 
     if editable or _ADDRESS.match(body) or _ARCHIVE.match(body):
         extras = _TRAILING_EXTRAS.search(body)
-        if extras and "#" not in body:  # those after `#egg=` are read with the address
+        if extras:
             body = body[: extras.start()]
             entry = replace(entry, extras=split_extras(extras[1]))
         return from_address(entry, body.strip("\"'"), listing)

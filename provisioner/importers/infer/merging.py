@@ -140,8 +140,8 @@ def _entries_to_follow(group: list[Entry], report: ImportReport) -> list[Entry]:
 def as_requirement(entry: Entry, project_root: Path, report: ImportReport) -> Requirement:
     """Return an entry as a line of the request. A folder becomes relative to `project_root`.
 
-    A request has no way to spell the marker of a folder, or the marker and extras of an address
-    without a name. So those are lost, which is reported.
+    A request has no way to spell the marker of a folder, or of an address without a name. So that
+    is lost, which is reported.
     """
     extras = f"[{','.join(sorted(entry.extras))}]" if entry.extras else ""
     if entry.path:
@@ -153,10 +153,7 @@ def as_requirement(entry: Entry, project_root: Path, report: ImportReport) -> Re
         if entry.marker:
             reason = "an address without a name can't have a marker"
             report.change(entry.written, "used everywhere", reason)
-        if extras:
-            reason = f"it needs the package's name; add it with --with 'NAME{extras} @ ADDRESS'"
-            report.lose(f"{extras} of {entry.written}", reason)
-        return Requirement(entry.url)
+        return Requirement(entry.url + extras)
 
     wanted = f" @ {entry.url}" if entry.url else str(entry.versions)
     separator = " ; " if entry.url else "; "  # without the space it would be part of the URL
