@@ -72,7 +72,7 @@ def _from_wheel_name(entry: Entry, address: str, listing: Listing) -> Entry | No
 
     If the wheel is for one version of Python, that is recorded in `listing`.
     """
-    file_name = unquote(re.split(r"[/\\]", address)[-1])
+    file_name = unquote(re.split(r"[/\\]", _without_query(address))[-1])
     try:
         name, version, _, tags = parse_wheel_filename(file_name)
     except InvalidWheelFilename:
@@ -104,7 +104,7 @@ def _from_url(entry: Entry, url: str, listing: Listing) -> Entry | None:
         url = url.replace("git+git:", "git+https:", 1)
         report.change(entry.written, "fetched over https", "GitHub no longer serves git://")
     if not entry.name and not url.startswith("git+"):
-        archive = _GITHUB_ARCHIVE.match(url)
+        archive = _GITHUB_ARCHIVE.match(_without_query(url))
         if not archive:
             report.lose(entry.written, "it has no name; add it with --with 'NAME @ ADDRESS'")
             return None
@@ -115,6 +115,11 @@ def _from_url(entry: Entry, url: str, listing: Listing) -> Entry | None:
         reason = "the lock pins a commit; to edit it, clone it and add the folder"
         report.change(entry.written, "no longer editable", reason)
     return replace(entry, url=url, editable=False)
+
+
+def _without_query(address: str) -> str:
+    """Return a URL without its query, such as `?download=1`. A path stays as it is."""
+    return re.sub(r"\?[^#]*", "", address, count=1) if "://" in address else address
 
 
 def _is_file_url(address: str) -> bool:
