@@ -19,7 +19,7 @@ from provisioner.locking.model import LockOptions
 from provisioner.planning.compatibility import has_no_card, runs_without_card
 from provisioner.planning.fixes import edit_of
 from provisioner.planning.release_choice import known_release
-from provisioner.planning.release_spec import usual_name
+from provisioner.planning.release_spec import parse_release_spec, usual_name
 from provisioner.problems import Edit, Fix, InWsl, adding, cpu_build_on, in_offered_order
 from provisioner.project import saving
 from provisioner.project.edits import joined
@@ -195,10 +195,10 @@ class Setup:
         self.name = create(options, self.host, reporter).name
 
         if self.name not in project.requests:
-            is_patch_pinned = Project.find().requests[self.name].tensorflow.count(".") > 1
+            asked = parse_release_spec(Project.find().requests[self.name].tensorflow)
             if not self.typed.python:
                 self.consent.chosen_by_us.add("python")
-            if not (self.typed.tensorflow or is_patch_pinned):
+            if not (self.typed.tensorflow or asked.is_one_patch):
                 self.consent.chosen_by_us.add("tensorflow")
 
     def _for_the_cpu(self, options: CreateOptions) -> CreateOptions:

@@ -29,6 +29,11 @@ class ReleaseSpec:
     cpu_only: bool = False  # it was spelled as `tensorflow-cpu`
     warning: Problem | None = None  # set if a final release stands in for a pre-release
 
+    @property
+    def is_one_patch(self) -> bool:
+        """Whether it names a patch, as `2.4.1` does, and `2.4.*` and `>=2.4.1` don't."""
+        return self.named is not None and len(self.named.release) >= 3
+
     def patches(self, keep: str = "") -> list[tuple[Release, Patch]]:
         """Return the patches that it allows, each with its release, the newest release first.
 

@@ -114,3 +114,8 @@ def test_an_address_in_the_readme_is_installed_after_a_yes(fixing, tmp_path, als
     assert answer["outcome"] == "needs-you"
     assert also_listed or "README.md" in answer["findings"][0]["message"]
     assert fixing.cures("import tf_scores\n", "--yes")[-1] == address
+
+
+def test_a_range_with_two_dots_is_no_pinned_patch(fixing):
+    write_files(fixing.path, {"requirements.txt": "tensorflow>=2.4,<2.5\n"})
+    assert fixing.fix(LEARNS)["outcome"] == "runs"
