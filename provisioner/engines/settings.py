@@ -45,7 +45,7 @@ def settings() -> Settings:
     """
     if forwarded := os.environ.get(FORWARDED_SETTINGS):
         return Settings(*json.loads(forwarded))
-    pip = _pip_options()
+    pip = pip_options()
     conda = _conda_options()
     uv = connection_variables()
 
@@ -111,12 +111,13 @@ def _trust(*named: str) -> None:
     os.environ["SSL_CERT_FILE"] = str(target)
 
 
-def _pip_options() -> dict[str, str]:
+def pip_options() -> dict[str, str]:
     """Return pip's settings from its files and PIP_ variables, by names such as "index-url".
 
-    The files' [global] and [install] sections count, and only the variables that we use.
+    The files' [global] and [install] sections count, and only the variables that we use. As in pip,
+    [install] in any file comes before [global] in any other.
     """
-    options: dict[str, str] = {}
+    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
     for path in filter(os.path.isfile, _pip_files()):
         import configparser
 
@@ -129,9 +130,11 @@ def _pip_options() -> dict[str, str]:
             # Its message would quote the line, which may hold a password.
             message = f"pip's configuration file {path} can't be parsed."
             raise ProvisionError("settings-invalid", message, "Correct the file.") from error
-        for section in filter(parser.has_section, ("global", "install")):
-            options |= {key.replace("_", "-"): value for key, value in parser.items(section)}
+        for section in filter(parser.has_section, sections):
+            items = parser.items(section)
+            sections[section] |= {key.replace("_", "-"): value for key, value in items}
 
+    options = sections["global"] | sections["install"]
     for key in ("index-url", "proxy", "cert", "trusted-host"):
         if value := os.environ.get(f"PIP_{key.upper().replace('-', '_')}"):
             options[key] = value

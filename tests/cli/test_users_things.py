@@ -107,3 +107,16 @@ def test_packages_installed_by_hand_stop_a_move_to_another_python(folder):
     folder.follow(error)
     assert folder.evaluate("import branch, own, sys; print(sys.version_info[1])") == "7"
     assert '"./own"' in (folder / "provision.toml").read_text()
+
+
+def test_pip_obeys_the_users_own_constraints_and_ours(folder, tmp_path):
+    (tmp_path / "mine.txt").write_text("leaf<2\n")
+    (tmp_path / "pip").mkdir()
+    (tmp_path / "pip/pip.conf").write_text(f"[global]\nconstraint = {tmp_path / 'mine.txt'}\n")
+    folder.env |= {"XDG_CONFIG_HOME": tmp_path}
+    folder.provision("create", "--tf", "2.4", "--source=none")
+
+    assert "Successfully installed leaf-1.0" in folder.python("-m", "pip", "install", "leaf").stdout
+    assert (
+        "user requested (constraint)" in folder.python("-m", "pip", "install", "protobuf>=4").stdout
+    )

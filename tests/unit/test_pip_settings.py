@@ -122,3 +122,34 @@ def test_the_constraints_stay_until_the_first_repair_is_undone(environment):
     assert read_as_pip_does(prefix) == ({constraints_path(prefix).as_uri()}, {"retries": "9"})
     take_back(environment)
     assert read_as_pip_does(prefix) == (set(), {"retries": "9"})
+
+
+@pytest.fixture
+def included(tmp_path, monkeypatch):
+    """A function that gives the files which our constraints include, under the user's settings."""
+
+    def write(*settings):
+        files = [tmp_path / f"{number}.conf" for number in range(len(settings))]
+        for file, text in zip(files, settings, strict=True):
+            file.write_text(text)
+        monkeypatch.setattr("provisioner.engines.settings._pip_files", lambda: files)
+        write_pip_constraints(tmp_path, {}, [], [])
+        lines = constraints_path(tmp_path).read_text().splitlines()
+        return [line.removeprefix("-c ") for line in lines if line.startswith("-c ")]
+
+    return write
+
+
+def test_the_constraints_that_pip_would_use_without_us_are_included(included, tmp_path):
+    system = "[install]\nconstraint = https://a.example/c.txt\n  https://b.example/c.txt\n"
+    user = "[global]\nconstraint = https://unused.example/c.txt\n"
+    for _ in range(2):
+        assert included(system, user) == ["https://a.example/c.txt", "https://b.example/c.txt"]
+
+    pip_settings_path(tmp_path).write_text("[install]\nconstraint = mine.txt\n")
+    assert included(system, user) == []
+
+
+def test_constraints_with_a_password_or_without_a_file_are_left_out(included, tmp_path):
+    assert included("[global]\nconstraint = https://me:hunter2@a.example/c.txt /gone.txt") == []
+    assert "hunter2" not in constraints_path(tmp_path).read_text()

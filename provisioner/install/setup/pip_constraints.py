@@ -9,10 +9,12 @@ from provisioner.catalog.builds import DISTRIBUTIONS
 from provisioner.catalog.caps import Cap, caps_for
 from provisioner.catalog.components import CUDA_SERIES, components
 from provisioner.catalog.names import canonical
+from provisioner.engines.settings import pip_options
 from provisioner.environment.locked import LockedEnvironment
 from provisioner.python_env.distributions import installed_in
 from provisioner.system.files import replacing, write_atomic
 from provisioner.system.prefix import OWN_FOLDER
+from provisioner.system.urls import local_path, redact
 
 _MARK = "# Written by provision."
 # A line of METADATA that requires TensorFlow: the distribution's name, and the rest of the line.
@@ -55,8 +57,14 @@ def write_pip_constraints(
     """
     constraints = constraints_path(prefix)
     config = pip_settings_path(prefix)
-    write_atomic(constraints, _constraints_text(locked, caps, aliases))
-    _write_settings(config, _with_constraints(_read_settings(config), constraints))
+    settings = _read_settings(config)
+    text = _constraints_text(locked, caps, aliases)
+    # pip takes the option from one file only. If the user has set it in this one, they have hidden
+    # the other files' themselves.
+    if not _names_constraints(_without_our_constraints(settings)):
+        text += _including(pip_options().get("constraint", "").split())
+    write_atomic(constraints, text)
+    _write_settings(config, _with_constraints(settings, constraints))
 
 
 def are_settings_edited(prefix: Path, original: Path | None) -> bool:
@@ -75,10 +83,38 @@ def are_settings_edited(prefix: Path, original: Path | None) -> bool:
 def remove_constraints_from_settings(prefix: Path) -> None:
     """Take our file of constraints out of an environment's settings for pip, and leave the rest."""
     config = pip_settings_path(prefix)
+    _write_settings(config, _without_our_constraints(_read_settings(config)))
+
+
+def _without_our_constraints(settings: str) -> str:
+    """Return the text of pip's `settings` without our file of constraints."""
     # The whole option goes if ours is its only file. An indented line below may name another.
     whole_option = rf"^constraint = {_OUR_URL}\n(?!\n*[ \t])"
-    text = re.sub(whole_option, "", _read_settings(config), flags=re.MULTILINE)
-    _write_settings(config, re.sub(rf" ?{_OUR_URL}", "", text))
+    text = re.sub(whole_option, "", settings, flags=re.MULTILINE)
+    return re.sub(rf" ?{_OUR_URL}", "", text)
+
+
+def _names_constraints(settings: str) -> bool:
+    """Whether the text of pip's `settings` sets the option `constraint` for `pip install`."""
+    sections = (_section(name, settings) for name in ("install", "global"))
+    return any(section and _CONSTRAINT_OPTION.search(section[0]) for section in sections)
+
+
+def _including(places: list[str]) -> str:
+    """Return lines that include the user's own files of constraints, given as paths or URLs.
+
+    One that can't be included gets a comment instead.
+    """
+    lines = []
+    for place in places:
+        url = place if re.match(r"(?i)(https?|file):", place) else Path(place).absolute().as_uri()
+        if redact(url) != url:
+            lines.append(f"# {redact(url)} is left out, since its address holds a secret.")
+        elif url.startswith("file:") and not os.path.isfile(local_path(url)):
+            lines.append(f"# {url} is left out, since pip stops at a file that is missing.")
+        else:
+            lines += ["# From `constraint` in your own settings for pip.", f"-c {url}"]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _constraints_text(locked: dict[str, str], caps: list[Cap], aliases: list[str]) -> str:
