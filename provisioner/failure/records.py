@@ -1,4 +1,4 @@
-"""Reading what runtime/recorder.py writes in each Python of a run."""
+"""Reading what runtime/recorder/ writes in each Python of a run."""
 
 import ast
 import linecache
@@ -80,7 +80,9 @@ class Records:
         self.visited: dict[int, bool] = {}  # by a web app's port, whether its visit is over
         self.visited_at = math.inf  # when the last visit ended, in seconds into the run
 
-        shutil.copyfile(RUNTIME_DIR / "recorder.py", folder / f"{RECORDER}.py")
+        (folder / RECORDER).mkdir(exist_ok=True)
+        for module in (RUNTIME_DIR / "recorder").glob("*.py"):
+            shutil.copyfile(module, folder / RECORDER / module.name)
         shutil.copyfile(RUNTIME_DIR / "visitor.py", folder / "_provision_visitor.py")
         (folder / "visits").write_text("\n".join(visits), "ascii")
         if positions:

@@ -123,7 +123,8 @@ def test_a_test_that_fails_again_is_the_same_wherever_pytest_finds_its_root(reco
 def test_the_recorder_loads_no_module_that_the_programs_own_could_hide(tmp_path):
     Records(tmp_path)  # which puts it there
     code = "import sys, os; a = {*sys.modules}; import _provision_recorder as r; r.install('.')\n"
-    code += "print(sorted({*sys.modules} - a - {*sys.builtin_module_names}))"
+    code += "new = {name.partition('.')[0] for name in {*sys.modules} - a}\n"
+    code += "print(sorted(new - {*sys.builtin_module_names}))"
     loaded = run([sys.executable, "-B", "-c", code], cwd=tmp_path).stdout
     assert loaded == "['_provision_recorder', '_provision_visitor']\n"
 

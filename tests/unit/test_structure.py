@@ -55,7 +55,8 @@ def imports():
             if isinstance(node, ast.Import):
                 yield from ((file, alias.name.split(".")) for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level:
-                assert file.startswith("runtime/converting/")  # which runs under another name
+                # These run under other names.
+                assert file.startswith(("runtime/converting/", "runtime/recorder/"))
             elif isinstance(node, ast.ImportFrom):
                 yield from ((file, [*node.module.split("."), alias.name]) for alias in node.names)
 
