@@ -52,11 +52,18 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         if has_conflicts(text):
             raise conflict_error("manifest-invalid", path) from error
-        raise ProvisionError(
-            "manifest-invalid",
-            f"{path} isn't valid TOML: {error}.",
-            'Correct that line. Text needs straight quotes, as in tensorflow = "2.4.1".',
-        ) from error
+        message = f"{path} isn't valid TOML: {error}."
+        fix = 'Correct that line. Text needs straight quotes, as in tensorflow = "2.4.1".'
+        if "\xa0" in _line_at(error, text):  # it can't be seen, so the line looks right
+            message += " That line has a no-break space, as text copied from a web page often does."
+            fix = "Type that line's spaces again."
+        raise ProvisionError("manifest-invalid", message, fix) from error
+
+
+def _line_at(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """Return the line of `text` that a TOML error names, or "" if it names none."""
+    number = re.search(r"at line (\d+)", str(error))
+    return text.split("\n")[int(number[1]) - 1] if number else ""
 
 
 def read_manifest(path: Path) -> dict[str, Request]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -183,21 +182,36 @@ class Project:
             return Local()
 
         data = read_toml(self.local_path)
-        with suppress(AttributeError, TypeError):  # a value of the wrong type
-            table = data.get("environments", {}).get(name, {})
-            prefix = table.get("prefix", "")
-            folders = table.get("cuda-dirs", [])
-            cuda = table.get("cuda")
-            wsl = table.get("wsl") or None
-            is_known_format = data.get("version", FORMAT_VERSION) == FORMAT_VERSION
-            are_switches = isinstance(cuda, bool | None) and isinstance(wsl, bool | None)
-            if is_known_format and are_switches and isinstance(folders, list):
-                # `os.fspath` refuses anything but text.
-                return Local(os.fspath(prefix), tuple(map(os.fspath, folders)), cuda, wsl)
-        raise ProvisionError(
+        version = data.get("version", FORMAT_VERSION)
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise self._local_error("it was written by a newer provision", "Upgrade provision")
+        if version != FORMAT_VERSION:
+            raise self._local_error(f"`version` must be {FORMAT_VERSION}, without quotes")
+
+        tables = data.get("environments", {})
+        table = tables.get(name, {}) if isinstance(tables, dict) else None
+        if not isinstance(table, dict):
+            raise self._local_error(f'`environments` must hold tables, as [environments."{name}"]')
+
+        prefix = table.get("prefix", "")
+        folders = table.get("cuda-dirs", [])
+        cuda = table.get("cuda")
+        wsl = table.get("wsl") or None
+        if not isinstance(prefix, str):
+            raise self._local_error(f"{name}'s `prefix` must be text in quotes")
+        if not isinstance(folders, list) or not all(isinstance(each, str) for each in folders):
+            raise self._local_error(f'{name}\'s `cuda-dirs` must be a list, such as ["/opt/cuda"]')
+        for key, switch in (("cuda", cuda), ("wsl", wsl)):
+            if not isinstance(switch, bool | None):
+                raise self._local_error(f"{name}'s `{key}` must be true or false, without quotes")
+        return Local(prefix, tuple(folders), cuda, wsl)
+
+    def _local_error(self, problem: str, cure: str = "Correct that line") -> ProvisionError:
+        """Return the error for a local.toml that can't be used. Neither phrase has a full stop."""
+        return ProvisionError(
             "local-invalid",
-            f"{self.local_path} is damaged, or was written by a newer provision.",
-            "Upgrade provision, or delete the file and give --prefix and --cuda-dir again.",
+            f"{self.local_path}: {problem}.",
+            f"{cure}, or delete the file and give --prefix and --cuda-dir again.",
         )
 
     def prefix(self, name: str, local: Local | None = None) -> Path:
