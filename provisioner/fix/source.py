@@ -14,6 +14,17 @@ from provisioner.importers.code.notebook import read_notebook
 from provisioner.system.files import read_text
 
 _LARGEST_FILE = 2_000_000  # bytes
+# The nodes that give a variable a value.
+_ASSIGNMENTS = (
+    ast.Assign,
+    ast.AnnAssign,
+    ast.AugAssign,
+    ast.NamedExpr,
+    ast.For,
+    ast.AsyncFor,
+    ast.comprehension,
+    ast.withitem,
+)
 
 
 class Import(NamedTuple):
@@ -103,7 +114,7 @@ class Statement:
         for node in ast.walk(self._file_tree):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                 definitions.setdefault(node.name, []).append(node)
-            elif isinstance(node, ast.Assign | ast.For | ast.comprehension | ast.withitem):
+            elif isinstance(node, _ASSIGNMENTS):
                 code = _without_body(node)
                 targets = [each for each in _walk_all(code) if _is_assigned_to(each)]
                 for identifier in _identifiers(targets):
@@ -263,7 +274,7 @@ def _without_body(node: ast.AST) -> list[ast.AST]:
 
 
 def _is_assigned_to(node: ast.AST) -> bool:
-    """Whether the node is the target of an assignment, a `for` or an `as`."""
+    """Whether the node is the target of an assignment, a `for` or a `with`."""
     return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
