@@ -73,7 +73,11 @@ def releases_for_keras(series: Iterable[str]) -> frozenset[str]:
 
 
 def keras_with(name: str) -> frozenset[str]:
-    """Return the series of the `keras` package that have a dotted name such as `keras.engine`."""
+    """Return the series of the `keras` package that have a dotted name such as `keras.engine`.
+
+    The series that come with TensorFlow count too. A name that the table doesn't list, such as a
+    misspelt one, is taken to be wherever its module is.
+    """
     return _versions_with(name, tuple(keras_series()))
 
 

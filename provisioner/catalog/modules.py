@@ -66,7 +66,7 @@ def brings_tensorflow(module: str) -> bool:
     return any(fnmatchcase(name, pattern) or fnmatchcase(top, pattern) for pattern in patterns)
 
 
-def comes_with_python(module: str) -> bool:
+def needs_no_install(module: str) -> bool:
     """Whether a dotted name is in the standard library, or in something that every environment has.
 
     That covers pip, setuptools and TensorFlow itself. Python 2's modules, such as `Queue` and

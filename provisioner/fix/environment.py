@@ -178,8 +178,9 @@ class Environment:
     def with_dependencies(self, owners: Iterable[str]) -> set[str]:
         """Return the installed packages among these and all that they need, however indirectly.
 
-        What TensorFlow needs is included only if `TENSORFLOW` is among `owners`, and not through a
-        package that requires it.
+        Strategies use this to tell what may move when `owners` change version, or must stay with
+        them. `owners` are names of distributions, or the label `TENSORFLOW`. That label adds what
+        TensorFlow needs, but not TensorFlow itself. A package that requires it adds neither.
         """
         names = with_dependencies(set(owners), self._dependencies)
         return {name for name in names if name in self.installed}

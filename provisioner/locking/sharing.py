@@ -73,7 +73,11 @@ def _is_nvidias(name: str) -> bool:
 
 
 def _bringing_rivals(plan: Plan, lock: Lock) -> list[str]:
-    """Return the names of the requirements that lead to a wheel of another CUDA series."""
+    """Return the names of the requirements that lead to a wheel of another CUDA series.
+
+    Such a wheel would overwrite TensorFlow's libraries. So the caller locks again with that series
+    banned, and names these requirements in its warning or refusal.
+    """
     found = set()
     for platform, target in plan.targets.items():
         rivals = _rival_names(target)

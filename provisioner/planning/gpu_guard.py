@@ -87,7 +87,10 @@ def _too_new(release: Release, platform: str, stack: Stack) -> dict[int, Host]:
 
 
 def _best_alternative(release: Release, host: Host, request: Request) -> Alternative | None:
-    """Return the best way to run the release's code on the host's GPU, if there is one."""
+    """Return the alternative that the hook will suggest when it hides a GPU, if there is one.
+
+    `host` isn't this machine. It is made up, with a GPU of one generation that is too new.
+    """
     return next(iter(alternatives(release, host.platform, host, request).on_gpu), None)
 
 

@@ -14,6 +14,7 @@ ENVIRONMENTS = f"{OWN_FOLDER}/environments"
 TOOLS = f"{OWN_FOLDER}/tools"  # a folder for each copy of this tool, with its Python
 SHARE = f"\\\\wsl.localhost\\{DISTRIBUTION}"  # Windows' name for the distribution's files
 CALLER_VARIABLE = "_PROVISION_CALLER"
+STATUS_SUFFIX = ".status"  # after a lifeline's path, in either system's spelling
 
 
 class Caller(NamedTuple):
@@ -32,7 +33,7 @@ class Caller(NamedTuple):
 
         It is empty once the command has started, and then gets the exit status.
         """
-        return f"{self.lifeline}.status"
+        return self.lifeline + STATUS_SUFFIX
 
 
 @cache

@@ -15,7 +15,7 @@ from provisioner.problems import Fix, Problem, Retry
 from provisioner.reporting import Reporter
 from provisioner.system.folders import jupyter_folder
 from provisioner.system.shells import current_shell
-from provisioner.system.wsl import CALLER_VARIABLE, Caller
+from provisioner.system.wsl import CALLER_VARIABLE, STATUS_SUFFIX, Caller
 from provisioner.wsl import variables, wsl_exe
 from provisioner.wsl.paths import Unreachable, linux_path, linux_word, may_be_a_path
 from provisioner.wsl.record import Record, own_folder, read_record
@@ -168,7 +168,7 @@ def _run(
             **streams,
         )
         output = wsl_exe.wait(child)
-        status = _status_in(Path(f"{lifeline}.status"))
+        status = _status_in(Path(f"{lifeline}{STATUS_SUFFIX}"))
 
     if not has_console and status == 128 + signal.SIGINT:
         raise KeyboardInterrupt

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from provisioner.catalog.modules import comes_with_python, distributions_of, module_is
+from provisioner.catalog.modules import distributions_of, module_is, needs_no_install
 from provisioner.failure.symptoms import missing_module
 from provisioner.fix.change import Change
 from provisioner.fix.diagnosis import Diagnosis
@@ -25,7 +25,11 @@ def changes(diagnosis: Diagnosis, _: Oracle) -> Iterator[Change]:
 
 
 def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
-    """Yield the changes for a module that a release, a package or Python has dropped altogether."""
+    """Yield the changes for a module that a release, a package or Python has dropped altogether.
+
+    No installed package holds it or its parent, as with `imp`. Those such as `tensorflow.contrib`
+    are left to `_for_name`.
+    """
     environment = diagnosis.environment
     search = diagnosis.package_search
     probe = NameProbe("import", ((module, ""),))
@@ -34,7 +38,7 @@ def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
     for provider in distributions_of(module):
         if provider in environment.installed:
             yield from search.other_version(provider, probe)
-    if comes_with_python(module):
+    if needs_no_install(module):
         if importer := environment.innermost_owner(diagnosis.failure):
             yield from _other_version_of_caller(importer, diagnosis, NEWER_FIRST)
         if not module_is(module.partition(".")[0], "python-2"):

@@ -11,9 +11,9 @@ from contextlib import suppress
 from provisioner.catalog.builds import DISTRIBUTIONS
 from provisioner.catalog.conda_programs import package_of
 from provisioner.catalog.modules import (
-    comes_with_python,
     distributions_of,
     module_is,
+    needs_no_install,
     rivals_of,
 )
 from provisioner.catalog.names import canonical
@@ -105,7 +105,7 @@ def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
         if not any(name in environment.installed for name in providers):
             for name in providers[:_MOST_PACKAGES_TRIED]:
                 yield explained(adding(name))
-    elif not (comes_with_python(module) or module_is(top, "generic")):
+    elif not (needs_no_install(module) or module_is(top, "generic")):
         yield from _for_unlisted_module(module, in_readme.name if in_readme else None, diagnosis)
 
 
@@ -224,7 +224,7 @@ def _for_optional_dependency(failure: Failure, environment: Environment) -> Iter
         else:
             providers = distributions_of(word.replace("-", "_"))
         is_installed = any(name in environment.installed for name in [*providers, *rivals_of(word)])
-        if providers and not (is_installed or comes_with_python(word)):
+        if providers and not (is_installed or needs_no_install(word)):
             packages.append(providers[0])
 
     for package in list(dict.fromkeys(packages))[:_MOST_PACKAGES_TRIED]:

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from provisioner.catalog.api_names import keras_series, standalone_keras
 from provisioner.catalog.conda_names import is_something_else, pypi_name
-from provisioner.catalog.modules import comes_with_python, distributions_of, module_is
+from provisioner.catalog.modules import distributions_of, module_is, needs_no_install
 from provisioner.catalog.names import canonical
 from provisioner.importers.code.reading import ProjectCode, is_test_or_example
 from provisioner.importers.code.releases import keras_evidence
@@ -65,7 +65,7 @@ def add_imported(code: ProjectCode, listing: Listing, typed: set[str]) -> None:
             top = module.partition(".")[0]
             providers = distributions_of(module)
             # Keras' version depends on the release, so `add_companions` adds it.
-            if comes_with_python(module) or code.is_own(module, path) or top == "keras":
+            if needs_no_install(module) or code.is_own(module, path) or top == "keras":
                 continue
             if not named.isdisjoint([*providers, canonical(top)]):
                 continue
@@ -153,7 +153,7 @@ def _report_optional(code: ProjectCode, listing: Listing, named: set[str]) -> No
     seen = {"keras", *named}
     for path, facts in code.facts_by_file.items():
         for module in sorted(facts.late_imports):
-            if comes_with_python(module) or code.is_own(module, path):
+            if needs_no_install(module) or code.is_own(module, path):
                 continue
             providers = distributions_of(module)
             if providers and seen.isdisjoint(providers):

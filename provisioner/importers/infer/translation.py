@@ -159,7 +159,10 @@ class PackageTranslator:
         return replace(entry, conda_version=version)
 
     def _move_to_pypi(self, entry: Entry) -> Entry:
-        """Return a conda package's entry as one for PyPI, under its name and numbering there."""
+        """Return a conda package's entry as one for PyPI, under its name and numbering there.
+
+        Every conda package that PyPI is known to have is moved, and the user's report says so.
+        """
         versions = entry.versions
         reason = "TensorFlow comes from PyPI, and one solver must see both"
         shared_parts = shared_version_parts(entry.name)
