@@ -236,7 +236,7 @@ def test_pips_settings_are_found_on_macos(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(sys, "platform", "darwin")
 
-    assert settings._pip_options()["index-url"] == "https://mirror.example/simple"
+    assert settings.pip_options()["index-url"] == "https://mirror.example/simple"
 
 
 def test_uvs_indexes_and_proxies_are_read_from_its_file(tmp_path, monkeypatch):
