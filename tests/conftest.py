@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.cli import Folder
 from tests.support.registry import registry as build_registry
+from tests.support.room import make_room
 from tests.support.standins import build_driver
 from tests.support.work import work_folder
 
@@ -12,6 +13,13 @@ pytest_plugins = [
     "tests.support.fixing",
     "tests.support.selection",
 ]
+
+
+def pytest_runtest_setup(item):
+    # The core and a draw are short, and count on what is cached.
+    is_short_run = item.config.option.core or item.config.option.draw
+    if not is_short_run and any(map(item.get_closest_marker, ("real", "wine", "slow"))):
+        make_room()
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
+from tests.support.room import make_room
 from tests.support.work import REPOSITORY, work_folder
 from tools.verify.product import Product, committed_product, uncommitted_changes
 from tools.verify.results import Results
@@ -122,6 +123,7 @@ def main(arguments: list[str]) -> int:
         pattern=options.case,
         again=options.again,
         counts_faults=options.count_faults,
+        before_each_case=make_room,
     )
     verification.refresh_page()
     return 0 if options.page else _run(verification, chosen)

@@ -45,6 +45,7 @@ class Verification:
     pattern: str = "*"  # only the cases whose names match are run
     again: bool = False  # whether those that have a result are run too
     counts_faults: bool = False  # whether a fault of the machine is recorded as the case's result
+    before_each_case: Callable[[], None] | None = None
 
     @contextmanager
     def editing_results(self) -> Iterator[Results]:
@@ -100,6 +101,8 @@ class Verification:
 
         are_all_measured = True
         for name in missing:
+            if self.before_each_case:
+                self.before_each_case()
             result = self._measure(set_name, name, cases[name])
             if not is_checked_out(self.product, self.repository):
                 raise ProductChanged
