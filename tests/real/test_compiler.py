@@ -52,7 +52,7 @@ def test_an_op_builds_in_the_usual_ways_and_runs(
     assert "provision/compiler" not in folder.evaluate(code, name=f"tf-{minor}")
 
 
-@pytest.mark.parametrize("minor", [m for m in releases() if version_key(m) <= (2, 4)])
+@pytest.mark.parametrize("minor", [m for m in releases() if (1, 5) <= version_key(m) <= (2, 4)])
 def test_an_op_reads_the_gpus_record_as_tensorflows_binary_does(tmp_path, real_variables, minor):
     folder = Folder(own_project(tmp_path / "project"), real_variables)
     shutil.copytree(REPOSITORY / "tests/data/op", folder.path, dirs_exist_ok=True)

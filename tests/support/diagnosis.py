@@ -111,7 +111,9 @@ def _fingerprint(path):
         return os.readlink(path) if path.is_symlink() else "folder"
     status = path.stat()
     small = hashlib.sha256(path.read_bytes()).digest() if status.st_size < 100_000 else None
-    return status.st_size, status.st_mode, small
+    # Wine makes a program executable when it moves it, and Windows has no such bits.
+    mode = None if path.suffix == ".exe" else status.st_mode
+    return status.st_size, mode, small
 
 
 def doctor(folder, *arguments, **options):
