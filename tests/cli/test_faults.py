@@ -35,7 +35,10 @@ def before_change(folder, change):
 def assert_whole(folder, change):
     """After any next command: the old environment or the new, and files that agree."""
     listed = folder.json("list")["environments"]
-    assert [entry["lock"] for entry in listed] in (["current"], [] if change == "create" else None)
+    if change == "create" and not (folder / "provision.toml").exists():
+        assert [entry["state"] for entry in listed] in ([], ["orphaned"])
+    else:
+        assert [entry["lock"] for entry in listed] == ["current"]
     if change != "create" or folder.prefix().exists():
         folder.evaluate(WORKS)
         assert folder.python("-m", "pip", "check").returncode == 0
@@ -75,6 +78,13 @@ def test_a_signal_in_the_middle_of_an_install(folder, change, number):
     assert "Traceback" not in errors
     assert half_made() == (number == signal.SIGKILL)
     assert_whole(folder, change)
+
+
+def test_a_first_create_that_died_just_before_saving_can_be_repeated(project):
+    for name in ("provision.toml", "tf-2.4.conda-lock.yml"):
+        (project / name).unlink()
+
+    assert_whole(project, "create")
 
 
 @pytest.mark.slow
