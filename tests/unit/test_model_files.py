@@ -195,6 +195,11 @@ def test_a_huge_graph_is_refused_with_its_own_limit(tmp_path):
 
 
 def test_a_file_that_is_slow_to_read_is_not_said_to_be_cut_off(tmp_path, monkeypatch):
+    # The real reader may end before even a limit of 0 is looked at, on a busy machine.
+    slow_reader = tmp_path / "python"
+    slow_reader.write_text("#!/bin/sh\nexec sleep 600\n")
+    slow_reader.chmod(0o755)
+    monkeypatch.setattr(keras_files.sys, "executable", str(slow_reader))
     monkeypatch.setattr(keras_files, "_SECONDS_FOR_HDF5", 0)
 
     assert "took over 0 seconds" in refusal(models.h5(tmp_path / "a.h5", "2.2.4")).message
