@@ -95,7 +95,7 @@ def _pylock_entry(package: Package, subject: ExportContext) -> dict[str, Any]:
     if package.direct:
         return {**entry, "archive": {**place, "hashes": hashes}}
     file = {"name": unquote(package.file_name), **place, "hashes": hashes}
-    if package.url.endswith(".whl"):
+    if package.is_wheel:
         return {**entry, "wheels": [file]}
     return {**entry, "sdist": file}
 

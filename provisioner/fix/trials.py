@@ -25,7 +25,6 @@ from provisioner.fix.scratch.environment_copy import (
 )
 from provisioner.fix.scratch.project_copy import ProjectCopy
 from provisioner.fix.search import Verdict
-from provisioner.install.wheels import is_wheel
 from provisioner.locking.locker import COMPILER_NEEDED
 from provisioner.locking.model import LockOptions
 from provisioner.problems import Edit, Fix, Problem, cpu_build_on
@@ -319,7 +318,7 @@ class Trials:
             error = ProvisionError(TOO_LARGE, f"{change} wasn't tried: {reason}.", fix)
             raise Unusable(f"{reason}, so it isn't tried", error)
 
-        has_sources = any(package.manager == "pip" and not is_wheel(package) for package in files)
+        has_sources = any(package.manager == "pip" and not package.is_wheel for package in files)
         warnings = self.warnings.get(locked.lock_text, [])
         needs_compiler = any(warning.code == COMPILER_NEEDED for warning in warnings)
         if has_sources and needs_compiler and not change.is_explained:

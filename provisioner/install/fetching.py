@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
-from provisioner.cache import conda_packages
+from provisioner.cache import conda_packages, pypi_packages
 from provisioner.catalog.components import licences
 from provisioner.engines.settings import OFFLINE_FIX
 from provisioner.errors import ProvisionError
-from provisioner.install import wheels
+from provisioner.install import wheel_fetching
 from provisioner.locking.model import Package, PlatformLock
 from provisioner.problems import Command, Fix, Manual
 from provisioner.reporting import Reporter, plural, size_text, some_of
@@ -27,7 +27,7 @@ _BZIP2_SLOWNESS = 10  # how many times as long a `.tar.bz2` takes to unpack as a
 def missing_from_cache(conda: list[Package], pip: list[Package]) -> list[Package]:
     """Return those of the `conda` packages, and of the wheels among `pip`, that aren't cached."""
     missing = [package for package in conda if not conda_packages.is_cached(package)]
-    return missing + [p for p in pip if wheels.is_wheel(p) and not wheels.is_cached(p)]
+    return missing + [p for p in pip if p.is_wheel and not pypi_packages.is_cached(p)]
 
 
 def require_space(prefix: Path, downloads: list[Package], installs: list[Package]) -> None:
@@ -80,7 +80,7 @@ def fetch_cuda_last(
     others = [package for package in missing if package.name not in cuda]
     # One wheel of NVIDIA's at a time keeps the link busy, and leaves TensorFlow half of it. All of
     # them wait their turn, so that the last to arrive are small, and soon unpacked.
-    lanes = wheels.Lanes(threading.Semaphore(1), least_size=0)
+    lanes = wheel_fetching.Lanes(threading.Semaphore(1), least_size=0)
     finish = in_background(
         partial(fetch_all, nvidias, lock, root, reporter, offline=False, lanes=lanes)
     )
@@ -96,7 +96,7 @@ def fetch_all(
     reporter: Reporter,
     *,
     offline: bool,
-    lanes: wheels.Lanes = wheels.USUAL_LANES,
+    lanes: wheel_fetching.Lanes = wheel_fetching.USUAL_LANES,
 ) -> None:
     """Download `missing` into the cache, after naming any licences that come with them.
 
@@ -113,7 +113,9 @@ def fetch_all(
 
     # Offline, wheels are left to the install: uv may have one that we never fetched.
     if pip and not offline:
-        fetch_conda(conda, reporter, partial(wheels.fetch, pip, lock, root, reporter, lanes))
+        fetch_conda(
+            conda, reporter, partial(wheel_fetching.fetch, pip, lock, root, reporter, lanes)
+        )
     else:
         fetch_conda(conda, reporter)
 

@@ -21,7 +21,6 @@ from provisioner.install.setup.pip_constraints import constrain_pip, constraints
 from provisioner.install.setup.post_install import own_toolkit, post_install
 from provisioner.install.snapshot import Snapshot, StaleSnapshot
 from provisioner.install.transaction import transaction
-from provisioner.install.wheels import is_wheel
 from provisioner.locking.model import Package, python_distributions
 from provisioner.problems import Problem
 from provisioner.python_env.distributions import uninstall
@@ -261,7 +260,8 @@ class _Installation:
         libraries, and so may the build of a package that the user asked for.
         """
         locked, options = self.locked, self.options
-        may_build_on_cuda = locked.request.requirements and not all(map(is_wheel, self.changes.pip))
+        has_sources = not all(package.is_wheel for package in self.changes.pip)
+        may_build_on_cuda = locked.request.requirements and has_sources
         is_plain = not (options.disposable or options.offline or options.local_wheels)
         return is_plain and not (self.old.complete or locked.here.compiler or may_build_on_cuda)
 

@@ -45,7 +45,7 @@ def check_paths(locked: PlatformLock, target: Target, root: Path) -> list[Proble
     """
     ours = {target.distribution, *(each.name for each in target.stack_requirements)}
     usual = locked.with_dependencies(ours)
-    wheels = [each for each in locked.of("pip").values() if each.file_name.endswith(".whl")]
+    wheels = [each for each in locked.of("pip").values() if each.is_wheel]
     if all(package.name in usual for package in wheels):
         return []
 

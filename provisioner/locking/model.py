@@ -73,6 +73,10 @@ class Package:
         return path.rpartition("/")[2]
 
     @property
+    def is_wheel(self) -> bool:
+        return self.file_name.endswith(".whl")
+
+    @property
     def subdirectory(self) -> str:
         """Its folder in the archive or repository that it is built from; "" for the top."""
         return "" if self.folder else self.url.partition("#subdirectory=")[2]

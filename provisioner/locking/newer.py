@@ -136,7 +136,7 @@ class NewerVersions(PypiResolver):
         pins = [f"{other}=={version}" for other, version in versions.items()]
         may_move = {each.name for each in reachable([node]) - reachable([node], invert=True)}
         wheels_only = set(problem.wheels_only)
-        if node.package.url.endswith(".whl"):
+        if node.package.is_wheel:
             wheels_only.add(name)
         problem = replace(
             problem,

@@ -309,7 +309,7 @@ class PypiResolver:
 
     def _compiled_sources(self, packages: list[Package]) -> list[str]:
         """Return the names of those with no wheel here, whose wheels elsewhere hold C code."""
-        sources = [p for p in packages if not (p.direct or p.url.endswith(".whl"))]
+        sources = [p for p in packages if not (p.direct or p.is_wheel)]
         pins = [f"{p.name}=={p.version}" for p in sources if p.name not in _BUILD_WITHOUT_COMPILER]
         entries_for = partial(uv_resolving.entries_just_resolved, offline=self.offline)
         entries = entries_for(pins, Interpreter("", self.python))  # "" is every platform

@@ -10,7 +10,7 @@ from provisioner.engines import uv_installing
 from provisioner.engines.uv import Interpreter
 from provisioner.engines.uv_resolving import pylock_entries
 from provisioner.errors import tolerating
-from provisioner.install import wheels
+from provisioner.install.wheel_fetching import fetch_large
 from provisioner.locking.pylock import files_in, package_from
 from provisioner.python_env.distributions import installed_in, is_as_unpacked
 from provisioner.reporting import Reporter
@@ -77,7 +77,7 @@ def _fetch_large(pins: list[str], python_version: str, reporter: Reporter) -> li
         packages = [package for package in packages if package.name in addresses]
 
         jobs = [
-            partial(wheels.fetch_large, package, addresses[package.name], interpreter, reporter)
+            partial(fetch_large, package, addresses[package.name], interpreter, reporter)
             for package in packages
         ]
         run_together(jobs, CONNECTIONS)

@@ -3,7 +3,6 @@
 import pytest
 
 from provisioner.errors import ProvisionError
-from provisioner.install.wheels import is_wheel
 from provisioner.locking.pylock import package_from
 
 WHEEL = "https://host.example/pkg-1-py3-none-any.whl"
@@ -19,7 +18,7 @@ def test_a_wheel_keeps_its_query_and_is_still_a_wheel(tmp_path):
     package = from_archive(tmp_path, f"{WHEEL}?raw=true&ref=a/b")
 
     assert package.url == f"{WHEEL}?raw=true&ref=a/b"
-    assert package.file_name == "pkg-1-py3-none-any.whl" and is_wheel(package)
+    assert package.file_name == "pkg-1-py3-none-any.whl" and package.is_wheel
 
 
 def test_an_archive_keeps_its_subdirectory(tmp_path):

@@ -21,7 +21,6 @@ from packaging.utils import parse_wheel_filename
 
 from provisioner.catalog.names import canonical
 from provisioner.errors import ProvisionError, require_known_format
-from provisioner.install.wheels import is_wheel
 from provisioner.locking.lockfile import read_lock
 from provisioner.locking.model import Package
 from provisioner.problems import Command, Fix, Manual
@@ -43,7 +42,7 @@ _COPY_AGAIN = Fix("Copy it again, or make a new one where it came from", Manual(
 
 def needs_building(package: Package) -> bool:
     """Whether a locked package is a source, commit or folder, for which a bundle holds a wheel."""
-    return package.manager == "pip" and not is_wheel(package)
+    return package.manager == "pip" and not package.is_wheel
 
 
 def is_bundle(path: Path) -> bool:
