@@ -74,10 +74,13 @@ class Theirs:
     def repair(self, *arguments, **options):
         return self.folder.json("repair", "--python", self.python, *arguments, **options)
 
+    def keeps_mode(self, path):
+        return True
+
     def contents(self):
         """Every entry but bytecode, which Python writes as it likes."""
         return {
-            str(path.relative_to(self.prefix)): _fingerprint(path)
+            str(path.relative_to(self.prefix)): _fingerprint(path, self.keeps_mode(path))
             for path in self.prefix.rglob("*")
             if "__pycache__" not in path.parts
         }
@@ -95,6 +98,10 @@ class TheirsOnWindows(Theirs):
     def site(self):
         return self.prefix / "Lib" / "site-packages"
 
+    def keeps_mode(self, path):
+        """Wine makes a program executable when it moves it, and Windows has no such bits."""
+        return path.suffix != ".exe"
+
     def install(self, *arguments):
         """From Linux, which is many times faster."""
         command = [find_uv_bin(), "pip", "install", "--target", self.site, *arguments]
@@ -106,14 +113,12 @@ class TheirsOnWindows(Theirs):
         return self.folder.run([self.python, *arguments], **options)
 
 
-def _fingerprint(path):
+def _fingerprint(path, with_mode):
     if path.is_symlink() or path.is_dir():
         return os.readlink(path) if path.is_symlink() else "folder"
     status = path.stat()
     small = hashlib.sha256(path.read_bytes()).digest() if status.st_size < 100_000 else None
-    # Wine makes a program executable when it moves it, and Windows has no such bits.
-    mode = None if path.suffix == ".exe" else status.st_mode
-    return status.st_size, mode, small
+    return status.st_size, status.st_mode if with_mode else None, small
 
 
 def doctor(folder, *arguments, **options):

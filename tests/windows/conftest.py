@@ -56,6 +56,13 @@ def machine(wine):
 
 
 @pytest.fixture(scope="session")
-def real_windows_cache():
+def real_windows_variables(real_variables):
+    """For the real registries. Windows' uv can't read a source build that Linux's uv has cached."""
+    variables = {name: value for name, value in real_variables.items() if value}
+    return variables | {"PROVISION_CACHE_DIR": work_folder() / "windows-cache"}
+
+
+@pytest.fixture(scope="session")
+def real_windows_cache(real_windows_variables):
     """For the real registries, from which the Linux copy of the tool takes its parts."""
-    return {"PROVISION_CACHE_DIR": work_folder() / "windows-cache", "PYTHONUTF8": "1"}
+    return {"PROVISION_CACHE_DIR": real_windows_variables["PROVISION_CACHE_DIR"], "PYTHONUTF8": "1"}

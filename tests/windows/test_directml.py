@@ -8,10 +8,9 @@ from tests.windows.folder import WindowsFolder
 pytestmark = pytest.mark.slow
 
 
-def test_directml_trains_code_that_uses_contrib(wine, real_variables, tmp_path):
+def test_directml_trains_code_that_uses_contrib(wine, real_windows_variables, tmp_path):
     """Wine has no Direct3D 12 device to give it, so this is the CPU."""
-    cache = {"PROVISION_CACHE_DIR": real_variables["PROVISION_CACHE_DIR"]}
-    folder = WindowsFolder(wine, tmp_path / "project", cache)
+    folder = WindowsFolder(wine, tmp_path / "project", real_windows_variables)
 
     said = folder.provision("create", "--tf", "1.15", "--build", "directml").stderr
     result = folder.python(SCRIPTS / "old_code/tf1_model.py", "train", ".", name="tf-1.15")

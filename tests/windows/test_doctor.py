@@ -15,7 +15,6 @@ from tests.support.diagnosis import (
 )
 from tests.support.standins import MINGW, stand_in_library
 from tests.support.toolkits import stand_in_libraries
-from tests.support.work import work_folder
 from tests.windows.folder import WindowsFolder
 
 CUDNN, PART, ZLIB = "cudnn64_8.dll", "cudnn_cnn_infer64_8.dll", "zlibwapi.dll"
@@ -58,9 +57,9 @@ def test_stand_ins(empty, both_registry):
 
 
 @pytest.fixture(scope="module")
-def repaired(wine):
+def repaired(wine, real_windows_variables):
     """Real TensorFlow with NumPy 2 and cuDNN 9, and what doctor said before its repair."""
-    folder = WindowsFolder(wine, wine.folder(), {"PROVISION_CACHE_DIR": work_folder() / "cache"})
+    folder = WindowsFolder(wine, wine.folder(), real_windows_variables)
     try:
         venv = TheirsOnWindows(folder, conda_forge_python("3.10", "win-64"), "3.10")
         venv.install("tensorflow==2.10.1")

@@ -17,10 +17,9 @@ HIDDEN_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 
 
 @pytest.fixture
-def student(wine, real_variables):
-    variables = {name: value for name, value in real_variables.items() if value}
+def student(wine, real_windows_variables):
     path = wine.folder("first-project")
-    yield WindowsFolder(wine, path, variables | LAPTOP | AS_ON_A_TERMINAL)
+    yield WindowsFolder(wine, path, real_windows_variables | LAPTOP | AS_ON_A_TERMINAL)
     shutil.rmtree(path.parent)
 
 

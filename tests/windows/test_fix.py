@@ -19,10 +19,9 @@ CASES = tomllib.loads((REPOSITORY / "tests/data/unforeseen.toml").read_text("utf
 
 
 @pytest.fixture(scope="module")
-def created(wine, real_variables):
-    variables = {name: value for name, value in real_variables.items() if value}
+def created(wine, real_windows_variables):
     path = wine.folder("José's work")
-    folder = WindowsFolder(wine, path, variables | {"PROVISION_CACHE_DIR": path.parent / "cache"})
+    folder = WindowsFolder(wine, path, real_windows_variables)
     packages = ("--with", "pillow", "--with", "pandas", "--with", "pytest")
     folder.provision("create", "--tf", "2.10", "--source", "none", *packages)
     yield folder, {path: path.read_bytes() for path in folder.path.glob("*.*ml")}

@@ -13,11 +13,9 @@ pytestmark = pytest.mark.wine
 
 
 @pytest.mark.parametrize("minor", ["1.15", "2.3"])
-def test_it_lists_an_rtx_20_and_not_an_rtx_30(wine, real_variables, minor):
-    variables = {name: value for name, value in real_variables.items() if value}
+def test_it_lists_an_rtx_20_and_not_an_rtx_30(wine, real_windows_variables, minor):
     path = wine.folder()
-    # Windows' uv can't follow the links by which Linux's finds what it has built.
-    folder = WindowsFolder(wine, path, variables | {"PROVISION_CACHE_DIR": path.parent / "cache"})
+    folder = WindowsFolder(wine, path, real_windows_variables)
     try:
         toolkit, cudnn = stand_in_toolkit(folder / "nvidia", minor, "win-64")
         folder.provision("create", "--tf", minor, "--cuda-dir", toolkit, "--cuda-dir", cudnn)

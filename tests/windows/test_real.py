@@ -19,11 +19,10 @@ RELEASES = [
 
 
 @pytest.fixture(scope="module", params=RELEASES)
-def real(request, wine, real_variables):
+def real(request, wine, real_windows_variables):
     home = wine.drive_c / "users/José 田中"
     home.mkdir(exist_ok=True)
-    variables = {name: value for name, value in real_variables.items() if value}
-    folder = WindowsFolder(wine, Path(tempfile.mkdtemp(dir=home)), variables)
+    folder = WindowsFolder(wine, Path(tempfile.mkdtemp(dir=home)), real_windows_variables)
     folder.minor = request.param
     try:
         folder.provision("create", "--tf", folder.minor, "--source", "pip", "--name", "real")

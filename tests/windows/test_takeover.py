@@ -40,9 +40,8 @@ def pip_install(prefix, *requirements):
 
 
 @pytest.mark.parametrize("make", [made_with_pip, made_with_micromamba])
-def test_it_works_with_its_packages(wine, real_variables, make):
-    cache = {"PROVISION_CACHE_DIR": real_variables["PROVISION_CACHE_DIR"]}
-    folder = WindowsFolder(wine, wine.folder(), cache)
+def test_it_works_with_its_packages(wine, real_windows_variables, make):
+    folder = WindowsFolder(wine, wine.folder(), real_windows_variables)
     prefix, python, others = make(folder)
     pip_install(prefix, "tensorflow==1.14.0", *others)
     assert "Descriptors cannot" in folder.run([python, "-B", "-c", PROGRAM]).stderr

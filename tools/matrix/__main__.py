@@ -32,10 +32,12 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def attempt(case: Case, work: Path, cache: Path) -> bool:
+def attempt(case: Case, work: Path, caches: Path) -> bool:
+    """Run a case in a new folder in `work`, record it, and return whether it passed."""
+    cache = caches / case.platform  # Windows' uv can't read a source build that Linux's has cached
     folder = work / case.id
     shutil.rmtree(folder, ignore_errors=True)
-    cache.mkdir(exist_ok=True)
+    cache.mkdir(parents=True, exist_ok=True)
     (cache / ".provision-cache").touch()  # a case may call uv before provision has claimed it
     try:
         project = own_project(folder / "project")
@@ -49,7 +51,7 @@ def attempt(case: Case, work: Path, cache: Path) -> bool:
         shutil.rmtree(folder, ignore_errors=True)
         run([find_uv_bin(), "cache", "clean", "--cache-dir", cache / "uv", *DISTRIBUTIONS])
         if shutil.disk_usage(work).free < SPARE_BYTES:
-            shutil.rmtree(cache, ignore_errors=True)
+            shutil.rmtree(caches, ignore_errors=True)
 
 
 def main() -> int:
@@ -59,7 +61,7 @@ def main() -> int:
     passed.mkdir(parents=True, exist_ok=True)
     cases = [*linux.cases(), *windows.cases(), *cards.cases()]
     chosen = [c for c in cases if any(fnmatch.fnmatch(c.id, p) for p in options.patterns)]
-    cache, failed = work / f"cache-{os.getpid()}", []
+    caches, failed = work / f"cache-{os.getpid()}", []
     first_of_release = {(case.minor, case.platform): case for case in reversed(cases)}
     try:
         for case in chosen:
@@ -70,7 +72,7 @@ def main() -> int:
             if options.repin and case in first_of_release.values():
                 pins.unlink(missing_ok=True)
             try:
-                if attempt(case, work, cache):
+                if attempt(case, work, caches):
                     (passed / case.id).touch()
                 else:
                     failed.append(case.id)
@@ -80,7 +82,7 @@ def main() -> int:
             verdict = "FAILED" if case.id in failed else "passed"
             print(f"{case.id}: {verdict} in {time.monotonic() - started:.0f} s", flush=True)
     finally:
-        shutil.rmtree(cache, ignore_errors=True)
+        shutil.rmtree(caches, ignore_errors=True)
         record.write_page()
     if not failed and chosen == cases:
         shutil.rmtree(passed)  # the next run is a new one
