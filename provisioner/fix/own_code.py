@@ -116,10 +116,15 @@ def own_module_problem(module: str, failure: Failure, environment: Environment) 
     It may be one of the project's files, or be misspelt. `module` is "" if none is missing. A
     module that our table knows a package for is never the program's fault.
     """
-    if problem := _not_generated(module, failure, environment):
-        return problem
-    if not module or distributions_of(module):
+    # `from api import box_pb2` lacks no module, but a name.
+    imported = module or (missing_name_of(failure) if failure.kind == "ImportError" else "")
+    if not imported or distributions_of(imported):
         return None
+    if problem := _not_generated(imported, failure, environment):
+        return problem
+    if not module:
+        return None
+
     top = module.partition(".")[0]
     if is_in_project(module, environment):
         return _not_importable(module, failure, environment)
@@ -138,20 +143,25 @@ def _shown(path: Path, environment: Environment) -> str:
 
 def _not_generated(module: str, failure: Failure, environment: Environment) -> Problem | None:
     """Return the problem if the import failed because protoc hasn't been run, or else None."""
-    if not module and failure.kind == "ImportError":  # `from api import box_pb2` lacks only a name
-        module = missing_name_of(failure)
-    if not module or distributions_of(module):
-        return None
-
     root = environment.root
-    files = (Path(os.path.abspath(frame.file)) for frame in failure.own_frames)
-    script_folder = next((file.parent for file in files if file.is_relative_to(root)), root)
-    missing = find_ungenerated(module, _source_tree(root), root, script_folder)
+    missing = find_ungenerated(module, _source_tree(root), root, _first_on_path(failure, root))
     if not missing:
         return None
     proto = _shown(missing.proto, environment)
     message = f"{module} is generated from {proto}, which hasn't been done."
     return own_error(failure, message, fix_by_generating(missing))
+
+
+def _first_on_path(failure: Failure, root: Path) -> Path:
+    """Return the folder of the project `root` in which the failing Python looked for modules first.
+
+    That is the current one under `python -m`, and otherwise that of the script.
+    """
+    if any(frame.function == "_run_module_as_main" for frame in failure.frames):
+        folders = [Path.cwd()]
+    else:
+        folders = [Path(os.path.abspath(frame.file)).parent for frame in failure.own_frames]
+    return next((folder for folder in folders if folder.is_relative_to(root)), root)
 
 
 def _not_importable(module: str, failure: Failure, environment: Environment) -> Problem:

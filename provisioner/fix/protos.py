@@ -29,23 +29,23 @@ def protos_for(module: str, tree: SourceTree) -> list[Path]:
 
 
 def find_ungenerated(
-    module: str, tree: SourceTree, root: Path, script_folder: Path
+    module: str, tree: SourceTree, root: Path, first_on_path: Path
 ) -> Ungenerated | None:
     """Return the module with its .proto file, or None if it has none or has been generated.
 
-    `root` is the project's folder, and `script_folder` that of the program, where Python looks
-    first. Of several .proto files, one that lies where the module belongs is taken.
+    `root` is the project's folder, and `first_on_path` the one in which Python looks first. Of
+    several .proto files, one that lies where the module belongs is taken.
     """
     protos = protos_for(module, tree)
     *packages, name = module.split(".")
     if not protos or (not packages and name in tree.modules):
         return None
 
-    folder = script_folder
+    folder = first_on_path
     if packages:
-        starts = [script_folder, root, *sorted(tree.modules.get(packages[0], ()))]
+        starts = [first_on_path, root, *sorted(tree.modules.get(packages[0], ()))]
         candidates = (start.joinpath(*packages) for start in starts)
-        folder = next(filter(os.path.isdir, candidates), script_folder.joinpath(*packages))
+        folder = next(filter(os.path.isdir, candidates), first_on_path.joinpath(*packages))
     if not folder.is_dir() or (folder / f"{name}.py").exists():
         return None
     proto = next((each for each in protos if each.parent == folder), protos[0])

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support.notebooks import notebook
+from tests.support.repositories import write_files
 
 DIES = "def work():\n    [][0]\n"
 
@@ -145,6 +146,16 @@ def test_a_gpu_that_tensorflow_cannot_find_is_a_failure(fixing, driver):
     assert (finding["cause"], finding["fixes"][0]["command"][-1]) == ("gpu-not-found", "--cuda")
     assert fixing.cures("import tensorflow\n", "--yes") == ["NVIDIA's libraries"]
     assert fixing.evaluate("import tensorflow as tf; print(set(tf.markers.values()))") == "{1}"
+
+
+@pytest.mark.parametrize(
+    ("start", "output"), [(["app/main.py"], "./app"), (["-m", "app.main"], ".")]
+)
+def test_protoc_is_told_to_write_where_python_looks(fixing, start, output):
+    fixing.create()
+    write_files(fixing.path, {"app/main.py": "import box_pb2", "box.proto": 'syntax = "proto3";'})
+    answer = fixing.fix("", "--yes", command=("python", *start))
+    assert f"--python_out={output}" in answer["findings"][0]["fixes"][0]["command"]
 
 
 def test_a_top_level_module_that_protoc_generates(fixing):
