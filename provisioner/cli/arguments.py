@@ -257,7 +257,7 @@ def _by_platform(typed: Words) -> dict[str, str]:
     return chosen
 
 
-def choice(*, on: bool = False, off: bool = False) -> bool | None:
+def choice(*, on: bool, off: bool) -> bool | None:
     """Return what a pair of flags such as --cuda and --no-cuda says, or None without either."""
     return on if on or off else None
 

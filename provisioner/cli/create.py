@@ -77,7 +77,7 @@ def create(
         message = "--without needs --from, whose packages it leaves out."
         raise arguments.conflicting_options(message, "--without")
     local = arguments.local(
-        prefix, cuda_dir, cuda=arguments.choice(off=no_cuda), wsl=wsl or in_our_distribution()
+        prefix, cuda_dir, cuda=False if no_cuda else None, wsl=wsl or in_our_distribution()
     )
     options = command.CreateOptions(
         typed=typed,

@@ -41,7 +41,7 @@ def _list_projects_own(as_json: bool) -> None:
     for entry in found:
         if entry.state == "orphaned":
             delete = reporter.command(Command("delete", name=entry.name))
-            text += f"\nprovision.toml no longer names {entry.name}. To delete it: {delete}"
+            text += f"\nprovision.toml doesn't name {entry.name}. To delete it: {delete}"
     emit(as_json, {"environments": [asdict(entry) for entry in found]}, text)
 
 

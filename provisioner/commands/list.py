@@ -101,7 +101,7 @@ def _listed(project: Project, name: str) -> Listed:
 
 
 def _listed_orphan(project: Project, name: str, state: State) -> Listed:
-    """Return the row for an installed environment that provision.toml no longer names."""
+    """Return the row for an installed environment that provision.toml doesn't name."""
     return Listed(
         name=name,
         tensorflow=state.tensorflow,

@@ -1,4 +1,4 @@
-"""Environments that are still installed, under a name that provision.toml no longer has."""
+"""Environments that are still installed, under a name that provision.toml lacks."""
 
 from contextlib import suppress
 
@@ -34,11 +34,11 @@ def orphans(project: Project) -> dict[str, State]:
 
 
 def orphan_warnings(project: Project) -> list[Problem]:
-    """Return a warning for each complete environment that provision.toml no longer names."""
+    """Return a warning for each complete environment that provision.toml doesn't name."""
     return [
         Problem(
             "environment-orphaned",
-            f"{name} is still in {project.prefix(name)}, and provision.toml no longer names it.",
+            f"{name} is installed in {project.prefix(name)}, but provision.toml doesn't name it.",
             (Fix("Delete it, which keeps your own files", Command("delete", name=name)),),
         )
         for name, state in orphans(project).items()

@@ -113,9 +113,8 @@ def fetch_all(
 
     # Offline, wheels are left to the install: uv may have one that we never fetched.
     if pip and not offline:
-        fetch_conda(
-            conda, reporter, partial(wheel_fetching.fetch, pip, lock, root, reporter, lanes)
-        )
+        fetch_wheels = partial(wheel_fetching.fetch, pip, lock, root, reporter, lanes)
+        fetch_conda(conda, reporter, fetch_wheels)
     else:
         fetch_conda(conda, reporter)
 

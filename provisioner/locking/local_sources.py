@@ -60,10 +60,11 @@ class LocalSources:
         if not sources.by_name:
             return
 
+        own_name = _name_in(file)
         for group, entry in _dependencies(document, file, extras, list(sources.by_name)):
             if not self._applies(entry):
                 continue
-            if entry.name == _name_in(file):  # an extra that brings others
+            if entry.name == own_name:  # an extra that brings others
                 self._visit(folder, entry.extras)
             elif entry.name in sources.by_name:
                 self._follow(entry, group, sources)
