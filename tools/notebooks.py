@@ -100,7 +100,8 @@ class Comparison:
 
         `project` names the one of the two in which the copy lies.
         """
-        copy = shutil.copytree(source.parent, self._home / project / "work")
+        copy = self._home / project / "work"
+        shutil.copytree(source.parent, copy, ignore=shutil.ignore_patterns(".git"))
         sandbox.give_to_nobody(copy)
 
         isolation = [*sandbox.IN_NAMESPACES, *sandbox.WITHOUT_RIGHTS, *sandbox.UNDER_A_SHELL]
