@@ -8,8 +8,7 @@ import json
 import sys
 import tempfile
 import time
-from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 from unittest.mock import patch
 
@@ -18,23 +17,18 @@ from provisioner.commands.convert import ConvertOptions, convert
 from provisioner.convert.formats import format_named
 from provisioner.errors import ProvisionError
 from provisioner.system.processes import run_child
-from tools.projects.command import Cases, Result
+from tools.projects.command import Result
 from tools.projects.sandbox import WITHOUT_RIGHTS, give_to_nobody
 from tools.projects.verdicts import Verdict
 
 
-def conversion_cases(models: list[Path]) -> Cases:
-    """Return a case, named "MODEL to FORMAT", for each model and each format that it can have.
+def formats_for(model: PurePath) -> tuple[str, ...]:
+    """Return the names of the formats that `model` is tried in.
 
     A frozen graph has no layers, so it isn't tried for Keras.
     """
-    cases: Cases = {}
-    for model in models:
-        is_frozen_graph = model.suffix == ".pb" and model.name != "saved_model.pb"
-        formats = ("onnx", "tflite") if is_frozen_graph else ("keras", "onnx", "tflite")
-        for to in formats:
-            cases[f"{model.name} to {to}"] = partial(try_conversion, model, to)
-    return cases
+    is_frozen_graph = model.suffix == ".pb" and model.name != "saved_model.pb"
+    return ("onnx", "tflite") if is_frozen_graph else ("keras", "onnx", "tflite")
 
 
 def try_conversion(model: Path, to: str) -> Result:
@@ -67,11 +61,12 @@ def _run_child_isolated(command: list[str], **options: Any) -> Any:
 
 def main(paths: list[str]) -> None:
     """Convert each of the models at `paths`, and print the results."""
-    for path in paths:
-        for name, run in conversion_cases([Path(path)]).items():
+    for model in map(Path, paths):
+        for to in formats_for(model):
             started = time.monotonic()
-            result = run()
+            result = try_conversion(model, to)
             seconds = round(time.monotonic() - started)
+            name = f"{model.name} to {to}"
             print(json.dumps({"name": name, "seconds": seconds, **result}), flush=True)
 
 

@@ -2,13 +2,16 @@
 
 import os
 import re
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support.cli import REPOSITORY
+from tests.support.cli import REPOSITORY, run
 from tests.support.repositories import commit, write_files
-from tools.projects.repositories import repositories
+from tools import public_files
+from tools.projects.repositories import CloneError, repositories
 from tools.projects.verdicts import Verdict
 from tools.verify import __main__ as command
 from tools.verify import page, runners, verification
@@ -41,6 +44,9 @@ def test_a_sets_inputs_exist(counted):
         if counted.runner in ("repositories", "cards", "clones"):
             found = repositories([listed])
             assert found and all(each.commit and (each.program or each.command) for each in found)
+        elif counted.runner in ("models", "conversions", "notebooks"):
+            files = public_files.public_files(listed)
+            assert files and all(each.repository.commit for each in files)
         else:
             file, _, test = listed.partition("::")
             text = (REPOSITORY / file).read_text("utf-8")
@@ -207,12 +213,74 @@ def test_strangers_programs_need_root_and_folders_that_they_can_enter(
     assert not checkout.verify() and f"can't enter {checkout.root}" in capsys.readouterr().out
 
 
-def test_a_set_whose_inputs_were_not_recorded_needs_a_folder(tmp_path):
-    assert "public-models" not in command.chosen_sets([], SETS)
-    assert command.chosen_sets([f"public-models={tmp_path}"], SETS) == {"public-models": tmp_path}
-    for word in ("public-models", f"public-models={tmp_path}/gone", f"reports={tmp_path}", "typo"):
-        with pytest.raises(ValueError):
-            command.chosen_sets([word], SETS)
+@pytest.mark.parametrize(
+    ("words", "expected"), [([], list(SETS)), (["kills", "gists", "kills"], ["kills", "gists"])]
+)
+def test_the_named_sets_are_run_or_else_all(checkout, monkeypatch, words, expected):
+    ran = []
+    monkeypatch.setattr(command, "work_folder", lambda: checkout.work)
+    monkeypatch.setattr(command, "_run", lambda _, chosen: ran.extend(chosen))
+    command.main(words)
+    assert [counted.name for counted in ran] == expected
+
+
+def test_an_unknown_set_is_refused(checkout, capsys):
+    with pytest.raises(SystemExit):
+        command.main(["reports", "typo"])
+    assert "There is no set typo." in capsys.readouterr().err and checkout.ran == []
+
+
+@pytest.fixture
+def public_cases(tmp_path, monkeypatch):
+    """A function that lists a set's cases, for two clones that have moved on since their record.
+
+    In place of a result, a case returns the text of the file that it was given.
+    """
+    files = {"a/old": ["model.h5", "graph.pb"], "b/new": ["model.h5"]}
+    listing = ""
+    for name, paths in files.items():
+        clone = tmp_path / name.replace("/", "+")
+        commit(clone, {path: f"{path} of {name}" for path in paths}, DAY)
+        recorded = run(["git", "rev-parse", "HEAD"], cwd=clone).stdout.strip()
+        commit(clone, dict.fromkeys(paths, "later"), DAY)
+        listing += f'[files."{name}"]\ncommit = "{recorded}"\npaths = {paths}\n'
+    write_files(tmp_path, {"list.toml": listing})
+    monkeypatch.setattr(public_files, "_LIST", tmp_path / "list.toml")
+
+    comparison = SimpleNamespace(judge=lambda notebook: notebook.read_text())
+    monkeypatch.setattr(runners.notebooks, "temporary_comparison", lambda: nullcontext(comparison))
+    monkeypatch.setattr(runners, "try_model", lambda model: model.read_text())
+    monkeypatch.setattr(runners, "try_conversion", lambda model, to: f"{model.read_text()}, {to}")
+    with ExitStack() as cleanup:
+        inputs = runners.Inputs(["files"], tmp_path, cleanup)
+        yield lambda set_name: runners.RUNNERS[SETS[set_name].runner](inputs)
+
+
+@pytest.mark.parametrize("set_name", ["public-models", "public-notebooks"])
+def test_each_public_file_is_tried_as_it_was_recorded(public_cases, set_name):
+    assert {name: case() for name, case in public_cases(set_name).items()} == {
+        "a/old/model.h5": "model.h5 of a/old",
+        "a/old/graph.pb": "graph.pb of a/old",
+        "b/new/model.h5": "model.h5 of b/new",
+    }
+
+
+def test_a_public_model_is_converted_to_each_format_that_it_can_have(public_cases):
+    cases = public_cases("public-conversions")
+
+    assert len(cases) == 8 and "a/old/graph.pb to keras" not in cases
+    assert cases["b/new/model.h5 to keras"]() == "model.h5 of b/new, keras"
+    assert cases["a/old/graph.pb to onnx"]() == "graph.pb of a/old, onnx"
+
+
+def test_a_public_file_that_its_commit_lacks_is_not_a_miss(public_cases, tmp_path):
+    listing = tmp_path / "list.toml"
+    listing.write_text(listing.read_text().replace("graph.pb", "gone.pb"))
+    cases = public_cases("public-models")
+
+    with pytest.raises(CloneError, match=r"has no gone\.pb"):
+        cases["a/old/gone.pb"]()
+    assert cases["a/old/model.h5"]() == "model.h5 of a/old"
 
 
 def test_a_skipped_test_has_not_passed(tmp_path):

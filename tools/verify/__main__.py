@@ -4,7 +4,6 @@ import argparse
 import os
 import signal
 import sys
-from pathlib import Path
 
 from tests.support.room import make_room
 from tests.support.work import REPOSITORY, work_folder
@@ -22,12 +21,7 @@ def _parser() -> argparse.ArgumentParser:
         description=f"Run the counted sets on the committed product, and write {RESULTS} "
         f"and {PAGE}. It goes on where it stopped, for as long as the product is the same.",
     )
-    parser.add_argument(
-        "sets",
-        nargs="*",
-        metavar="SET",
-        help="all by default. Write SET=FOLDER for one whose inputs weren't recorded",
-    )
+    parser.add_argument("sets", nargs="*", metavar="SET", help="all by default")
     parser.add_argument("--list", action="store_true", help="only show the sets, and their state")
     parser.add_argument("--page", action="store_true", help="only write the page again")
     parser.add_argument("--case", default="*", metavar="PATTERN", help="run only these cases")
@@ -40,27 +34,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def chosen_sets(words: list[str], sets: dict[str, CountedSet]) -> dict[str, Path | None]:
-    """Return the names of the sets that `words` ask for, each with the folder that it was given.
-
-    No words mean every set that needs no folder. Raises ValueError, which says what is wrong.
-    """
-    if not words:
-        return {name: None for name, counted in sets.items() if not counted.needs_folder}
-
-    chosen: dict[str, Path | None] = {}
-    for word in words:
-        name, _, folder = word.partition("=")
-        if name not in sets:
-            raise ValueError(f"There is no set {name}. --list shows them.")
-        if sets[name].needs_folder and not (folder and Path(folder).is_dir()):
-            raise ValueError(f"The inputs of {name} weren't recorded. Name a folder: {name}=FOLDER")
-        if folder and not sets[name].needs_folder:
-            raise ValueError(f"{name} takes no folder.")
-        chosen[name] = Path(folder).absolute() if folder else None
-    return chosen
-
-
 def _print_states(sets: list[CountedSet], product: Product) -> None:
     """Print a line for each set: its estimated minutes, and how far it has got on `product`."""
     results = Results.read(REPOSITORY / RESULTS)
@@ -71,21 +44,19 @@ def _print_states(sets: list[CountedSet], product: Product) -> None:
         elif run.cases:
             state = f"unfinished; cases with a result: {len(run.cases)}"
         else:
-            state = "needs a folder" if counted.needs_folder else "not run on this product"
+            state = "not run on this product"
         print(f"{counted.name:28} about {counted.minutes:3} min  {state}")
 
 
-def _run(verification: Verification, chosen: dict[str, Path | None]) -> int:
-    """Run the `chosen` sets, each with its folder if it has one, and return the exit status.
+def _run(verification: Verification, chosen: list[CountedSet]) -> int:
+    """Run the `chosen` sets, and return the exit status.
 
     That is 0 if every chosen case has a result, whether good or bad.
     """
     os.environ.setdefault("PROVISION_CACHE_DIR", str(work_folder() / "cache"))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch folders are removed
     try:
-        measured = [
-            verification.run_set(verification.sets[name], folder) for name, folder in chosen.items()
-        ]
+        measured = [verification.run_set(counted) for counted in chosen]
     except KeyboardInterrupt:
         print("Interrupted. The same command, without --again, goes on.", file=sys.stderr)
         return _INTERRUPTED
@@ -93,7 +64,7 @@ def _run(verification: Verification, chosen: dict[str, Path | None]) -> int:
         print("The product changed during the run, so its last case was dropped.", file=sys.stderr)
         return 1
 
-    _print_states([verification.sets[name] for name in chosen], verification.product)
+    _print_states(chosen, verification.product)
     return 0 if all(measured) else 1
 
 
@@ -102,10 +73,10 @@ def main(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
     sets = counted_sets()
-    try:
-        chosen = chosen_sets(options.sets, sets)
-    except ValueError as error:
-        parser.error(str(error))
+    for name in options.sets:
+        if name not in sets:
+            parser.error(f"There is no set {name}. --list shows them.")
+    chosen = [sets[name] for name in dict.fromkeys(options.sets or sets)]
 
     product = committed_product(REPOSITORY)
     if options.list:

@@ -89,11 +89,8 @@ def _row(counted: CountedSet, results: Results) -> str:
         result = "No result is recorded."
         commit = ""
 
-    description = f"`{counted.name}`: {counted.description}"
-    if counted.needs_folder:
-        description += " **Its inputs weren't recorded**, so nobody can repeat this figure."
     tuned = "yes" if counted.tuned else "no"
-    return f"| {description} | {tuned} | {result} | {commit} |"
+    return f"| `{counted.name}`: {counted.description} | {tuned} | {result} | {commit} |"
 
 
 def summary(method: Method, cases: dict[str, Result]) -> str:

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 from tests.support.work import REPOSITORY
 from tools import notebooks
-from tools.conversions import conversion_cases
+from tools.conversions import formats_for, try_conversion
 from tools.models import try_model
 from tools.projects.add_ons import add_on_cases
 from tools.projects.command import Cases, Result
@@ -20,6 +20,7 @@ from tools.projects.fixing import program_cases
 from tools.projects.repositories import Repository, create_for_card, repositories, try_repository
 from tools.projects.strangers import gist_cases, try_clone
 from tools.projects.verdicts import Verdict
+from tools.public_files import PublicFile, public_files
 
 _PYTEST = (sys.executable, "-m", "pytest", "-q", "-m", "", "-p", "no:cacheprovider")
 _TESTS_FAILED = 1  # pytest's status. Any higher one means that they didn't run
@@ -29,7 +30,7 @@ class Inputs(NamedTuple):
     """What a runner is given."""
 
     listed: list[str]  # the set's `inputs` in sets.toml
-    folder: Path  # the one that the user named for the set, or else the folder of clones
+    clones: Path  # the folder that public repositories are cloned into
     cleanup: ExitStack  # closed after the set's last case
 
 
@@ -50,48 +51,73 @@ def _add_ons(inputs: Inputs) -> Cases:
 def _repositories(try_one: Callable[[Repository, Path], Result], inputs: Inputs) -> Cases:
     """Return a case for each listed repository, which calls `try_one` with it and the clones."""
     chosen = repositories(inputs.listed)
-    return {each.name: partial(try_one, each, inputs.folder) for each in chosen}
+    return {each.name: partial(try_one, each, inputs.clones) for each in chosen}
 
 
 def _gists(inputs: Inputs) -> Cases:
-    return gist_cases(inputs.folder)
+    return gist_cases(inputs.clones)
 
 
 def _models(inputs: Inputs) -> Cases:
-    return {model.name: partial(try_model, model) for model in _models_in(inputs.folder)}
+    """Return a case for each public model of the listed group."""
+    (group,) = inputs.listed
+
+    def load(model: PublicFile) -> Result:
+        return try_model(model.fetch(inputs.clones))
+
+    return {model.name: partial(load, model) for model in public_files(group)}
 
 
 def _conversions(inputs: Inputs) -> Cases:
-    return conversion_cases(_models_in(inputs.folder))
+    """Return a case, named "MODEL to FORMAT", for each public model and each of its formats."""
+    (group,) = inputs.listed
 
+    def convert(model: PublicFile, to: str) -> Result:
+        return try_conversion(model.fetch(inputs.clones), to)
 
-def _models_in(folder: Path) -> list[Path]:
-    """Return the files and folders directly in `folder` that aren't hidden. Each is one model."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    return {
+        f"{model.name} to {to}": partial(convert, model, to)
+        for model in public_files(group)
+        for to in formats_for(model.path)
+    }
 
 
 def _made_up_notebooks(inputs: Inputs) -> Cases:
     """Write the made-up notebooks into a temporary folder, and return a case for each."""
     folder = Path(inputs.cleanup.enter_context(tempfile.TemporaryDirectory()))
     notebooks.write_made_up(folder)
-    return _notebooks(inputs._replace(folder=folder))
+    judge = _notebook_judge(inputs.cleanup)
+    return {
+        source.relative_to(folder).as_posix(): partial(judge, source)
+        for source in notebooks.notebooks_below(folder)
+    }
 
 
 def _notebooks(inputs: Inputs) -> Cases:
-    """Return a case for each notebook below the folder. They share two environments."""
+    """Return a case for each public notebook of the listed group."""
+    (group,) = inputs.listed
+    judge = _notebook_judge(inputs.cleanup)
+
+    def compare(notebook: PublicFile) -> Result:
+        return judge(notebook.fetch(inputs.clones))
+
+    return {notebook.name: partial(compare, notebook) for notebook in public_files(group)}
+
+
+def _notebook_judge(cleanup: ExitStack) -> Callable[[Path], Result]:
+    """Return a function that compares a notebook's two runs.
+
+    Its calls share two environments, which the first call makes and `cleanup` deletes.
+    """
 
     @cache
     def comparison() -> notebooks.Comparison:
-        """Return the environments, which are made only when the first case runs."""
-        return inputs.cleanup.enter_context(notebooks.temporary_comparison())
+        return cleanup.enter_context(notebooks.temporary_comparison())
 
     def judge(source: Path) -> Result:
         return comparison().judge(source)
 
-    return {
-        source.relative_to(inputs.folder).as_posix(): partial(judge, source)
-        for source in notebooks.notebooks_below(inputs.folder)
-    }
+    return judge
 
 
 def _tests(inputs: Inputs) -> Cases:

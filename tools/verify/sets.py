@@ -31,7 +31,6 @@ class CountedSet:
     runner: str
     minutes: int
     inputs: list[str] = field(default_factory=list)
-    needs_folder: bool = False
     variables: dict[str, str] = field(default_factory=dict)
 
 

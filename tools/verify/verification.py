@@ -66,18 +66,18 @@ class Verification:
         with self.editing_results():
             pass
 
-    def run_set(self, counted: CountedSet, folder: Path | None = None) -> bool:
+    def run_set(self, counted: CountedSet) -> bool:
         """Run the chosen cases of a set that have no result yet, and return whether all now have.
 
-        `folder` holds the inputs of a set that needs one. Raises ProductChanged.
+        Raises ProductChanged.
         """
         # A variable of the user's must not switch the shortcuts off for every set.
         variables = {"PROVISION_FIX_SHORTCUTS": "1"} | counted.variables
         with ExitStack() as cleanup, patch.dict(os.environ, variables):
             try:
-                inputs = Inputs(counted.inputs, folder or self.work / "clones", cleanup)
+                inputs = Inputs(counted.inputs, self.work / "clones", cleanup)
                 if counted.runner not in WITHOUT_ROOT:
-                    _require_sandbox(self.repository, self.work, inputs.folder)
+                    _require_sandbox(self.repository, self.work, inputs.clones)
                 cases = RUNNERS[counted.runner](inputs)
             except (NotMeasured, CloneError) as error:
                 print(f"{counted.name}: not measured. {error}", flush=True)
