@@ -30,7 +30,8 @@ LOCKED |= {f"old-projects/{path.name}" for path in (DATA / "old-projects").iterd
 def copy_of(tmp_path, real_variables, driver):
     def copy(name):
         shutil.copytree(DATA / name, tmp_path / "project")
-        return Folder(tmp_path / "project", {**real_variables, "LD_LIBRARY_PATH": driver})
+        variables = real_variables | verify.RTX_20 | {"LD_LIBRARY_PATH": driver}
+        return Folder(tmp_path / "project", variables)
 
     yield copy
     shutil.rmtree(tmp_path)

@@ -12,6 +12,9 @@ from provisioner.catalog.releases import releases, version_key
 
 SCRIPTS = Path(__file__).parent / "scripts"
 
+# A simulated GPU that suits every release. The hook hides the default one from a CUDA 10 build.
+RTX_20 = {"STANDIN_CAPABILITY": "7.5"}
+
 
 def run_script(python, name, *arguments):
     result = python(SCRIPTS / name, *arguments)

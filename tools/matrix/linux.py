@@ -42,7 +42,9 @@ def cases() -> Iterator[Case]:
 def create(case: Case, path: Path, cache: Path, *options: str | Path) -> Python:
     driver = path.parent / "driver"
     build_driver(driver)
-    folder = Folder(path, {"PROVISION_CACHE_DIR": cache, "LD_LIBRARY_PATH": driver})
+    folder = Folder(
+        path, {"PROVISION_CACHE_DIR": cache, "LD_LIBRARY_PATH": driver, **verify.RTX_20}
+    )
     folder.provision("create", *case.arguments, *options)
     return lambda *arguments: folder.python(*arguments, name=f"tf-{case.minor}")
 

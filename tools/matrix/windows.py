@@ -36,7 +36,7 @@ def cases() -> Iterator[Case]:
 
 
 def create(wine: Wine, case: Case, path: Path, cache: Path, *options: str | Path) -> Python:
-    folder = WindowsFolder(wine, path, {"PROVISION_CACHE_DIR": cache})
+    folder = WindowsFolder(wine, path, {"PROVISION_CACHE_DIR": cache, **verify.RTX_20})
     folder.provision("create", *case.arguments, *options)
     return partial(folder.python, name=f"tf-{case.minor}")
 
