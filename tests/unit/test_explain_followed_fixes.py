@@ -173,6 +173,10 @@ def test_another_number_is_not_taken_for_the_release(words):
 
 NLTK = "*****\n  Resource punkt not found.\n\n  >>> import nltk\n  >>> nltk.download('punkt')\n"
 CUT_SHORT = "Unable to open file (truncated file: eof = 96, stored_eof = 2048)"
+TOO_NEW_A_NUMPY = (  # as 2.21.0 printed it with NumPy 2.6.0
+    "AttributeError: 'builtin_function_or_method' object has no attribute '_tf_api_names' "
+    "and no __dict__ for setting new attributes"
+)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +186,8 @@ CUT_SHORT = "Unable to open file (truncated file: eof = 96, stored_eof = 2048)"
         (NLTK, "nltk.downloader punkt"),
         ("Unable to synchronously open file (file signature not found)", "copy it again"),
         (CUT_SHORT, "copy it again"),
+        (TOO_NEW_A_NUMPY, "numpy<2.6"),
+        (raised(TOO_NEW_A_NUMPY), "numpy<2.6"),
         (raised(f"OSError: {CUT_SHORT}"), "copy it again"),
     ],
 )
