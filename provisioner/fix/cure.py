@@ -141,12 +141,15 @@ class _Search:
     def _is_settled(self) -> bool:
         """Whether the search can stop: its cure is small, or supplies just what was missing.
 
-        A cure with an obstacle never settles it, and one that sets the Python only if it is small.
+        A cure with an obstacle never settles it. Another Python may only have brought another
+        version of a package, so it does only if it is small, or if a model's file calls for it.
         """
         cure = self._attempt.cure
         if not cure or cure.change.obstacle:
             return False
-        is_exact = cure.change.is_explained and "python" not in cure.change.edit.set
+        is_for_a_model = bool(self._attempt.diagnosis.model_failure.models)
+        may_be_too_much = "python" in cure.change.edit.set and not is_for_a_model
+        is_exact = cure.change.is_explained and not may_be_too_much
         return is_exact or cure.disturbance <= SMALL
 
     def _user_agrees(self, question: str) -> bool:
