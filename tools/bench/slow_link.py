@@ -51,7 +51,12 @@ def slow_link(link: Link) -> Iterator[dict[str, str]]:
             host, _, port = line.split()[1].decode().rpartition(":")
             while self.rfile.readline().strip():
                 pass
-            with socket.create_connection((_address_of(host), int(port))) as server:
+            try:
+                server = socket.create_connection((_address_of(host), int(port)))
+            except OSError:
+                self.wfile.write(b"HTTP/1.1 502 Bad Gateway\r\n\r\n")
+                return
+            with server:
                 self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
                 threading.Thread(target=_forward, args=(self.request, server), daemon=True).start()
                 _forward(server, self.request, link)
