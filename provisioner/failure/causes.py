@@ -27,6 +27,9 @@ _FILE_ERROR_KINDS = re.compile(
 )
 # A library, a package's file, or a file that is there and isn't HDF5.
 _NOT_THE_PROGRAMS_FILE = re.compile(r"\.(so|dll|pyd)\b|site-packages|signature not found")
+# A word that ends in a file's suffix, with any folders before it.
+_FILE_NAME = re.compile(r"(?:[A-Za-z]:)?[\w./\\~-]*\w\.[A-Za-z]\w*")
+_SYSTEM_FOUND_NO_FILE = re.compile(r"No such file|cannot find the (file|path)")
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:[\\/]|\w\\+\w")
 _SHAPES = re.compile(
     r"[Ss]hapes? .*(incompatible|not aligned|mismatch|must (be|have|match))|Dimensions? must be"
@@ -49,8 +52,7 @@ _PYTHON_2 = re.compile(
 def missing_input(failure: Failure) -> Problem | None:
     """Return an `own-error` if the program lacks a file, an argument or the network; or else None.
 
-    No other version of a package can supply those. Only the error's kind and words count, and no
-    file is looked for.
+    No other version of a package can supply those.
     """
     if "Import" in failure.kind or "Module" in failure.kind:
         return None
@@ -61,7 +63,8 @@ def missing_input(failure: Failure) -> Problem | None:
 
     message = failure.message[:_CHARACTERS_READ]
     is_about_a_file = _FILE_ERROR_KINDS.search(failure.kind) and _NO_FILE.search(message)
-    if is_about_a_file and not _NOT_THE_PROGRAMS_FILE.search(message):
+    is_the_programs = not _NOT_THE_PROGRAMS_FILE.search(message)
+    if is_about_a_file and is_the_programs and not names_only_existing_files(message):
         fix = "Get the file, or correct its path. A relative one starts from the current folder."
         if is_wsl() and _WINDOWS_PATH.search(message):
             fix = "It runs on Linux here, so write the path with / and with /mnt/c for C:."
@@ -71,6 +74,18 @@ def missing_input(failure: Failure) -> Problem | None:
         fix = "Add them to the end of the command."
         return own_error(failure, "The program wants other arguments.", fix)
     return None
+
+
+def names_only_existing_files(message: str) -> bool:
+    """Whether an error's message names files, and all can be found from the current folder.
+
+    A library may say "not found" of a file that it only can't read. Where the operating system
+    says so, that is believed, since the program may have been in another folder.
+    """
+    if _SYSTEM_FOUND_NO_FILE.search(message):
+        return False
+    names = _FILE_NAME.findall(message)
+    return bool(names) and all(map(os.path.isfile, names))
 
 
 def likely_mistake(failure: Failure) -> Problem | None:

@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 
 from provisioner.catalog.releases import releases
 from provisioner.errors import ProvisionError
+from provisioner.failure.causes import names_only_existing_files
 from provisioner.failure.failure import Failure
 from provisioner.importers.code.source_tree import find_sources
 from provisioner.importers.formats.models.finding import FoundModels, read_models
@@ -65,18 +66,24 @@ class ModelFailure:
         """Whether the error's words are ones that only a model's file can cause."""
         return bool(_ABOUT_A_MODEL.search(self._messages))
 
+    @property
+    def _lacks_its_file(self) -> bool:
+        """Whether the error says that a file is missing, and that may be true."""
+        says_so = _NO_SUCH_FILE.search(self._messages)
+        return bool(says_so) and not names_only_existing_files(self._messages)
+
     @cached_property
     def _found(self) -> FoundModels:
         """The project's models that the failure may be about; none unless one was being loaded.
 
         They are those that the traceback names, or else those that the user's files in it name, or
         else the first few that can be read. A damaged file counts only if it is named. There are
-        none if the error says that a file is missing.
+        none if a file is missing.
         """
         frames = [frame for each in self.failure.chain for frame in each.frames]
         is_in_a_loader = any(_LOADER.search(f"{frame.function} {frame.code}") for frame in frames)
         was_loading = is_in_a_loader or self._is_about_a_model
-        if not was_loading or _NO_SUCH_FILE.search(self._messages):
+        if not was_loading or self._lacks_its_file:
             return FoundModels(models=[], damaged=[])
 
         files = find_sources(self.root).maybe_models

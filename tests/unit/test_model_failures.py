@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner.commands.fix import _models_that_hold_back
+from provisioner.failure.causes import missing_input
 from provisioner.failure.models import ModelFailure, Setup
 from provisioner.failure.tracebacks import failure_in
 from provisioner.fix.change import Change
@@ -59,6 +60,32 @@ def test_the_model_names_the_change(tmp_path, version, layers, error, minor, exp
     models.archive(tmp_path / "0-another.keras", "3.1.0")
 
     assert changes(failing(tmp_path, error, minor)) == expected
+
+
+KERAS_3_CANT_READ = (
+    "ValueError: File not found: filepath={}. Please ensure the file is an accessible `.keras` zip "
+    "file."
+)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_missing"),
+    [
+        (KERAS_3_CANT_READ.format("a.keras"), False),
+        (KERAS_3_CANT_READ.format("./a.keras"), False),
+        (KERAS_3_CANT_READ.format("b/a.keras"), True),
+        ("ValueError: The file b.json, which a.keras lists, does not exist", True),
+        ("FileNotFoundError: [Errno 2] No such file or directory: 'a.keras'", True),
+        ("OSError: The file does not exist", True),
+    ],
+)
+def test_a_file_that_is_there_is_not_called_missing(tmp_path, monkeypatch, error, is_missing):
+    monkeypatch.chdir(tmp_path)
+    models.archive(tmp_path / "a.keras", "2.10.0")
+    case = failing(tmp_path, error, "2.19")
+
+    assert bool(missing_input(case.failure)) == is_missing
+    assert changes(case) == ([] if is_missing else ["compat keras2", "TensorFlow 2.10"])
 
 
 def test_another_error_is_left_alone(tmp_path):
