@@ -1,7 +1,8 @@
 """python -m tools.models MODEL...: whether each loads after `provision create --from` alone.
 
 The line that `create` prints is run with no network and no rights, so this needs Linux and root.
-A Keras model must also predict. Each line of output is one model's result, as JSON.
+A Keras model that declares its inputs must also predict. Each line of output is one model's
+result, as JSON.
 """
 
 import json
@@ -14,7 +15,7 @@ from tools.projects.verdicts import Verdict
 
 # This follows the line that loads the model. An open dimension gets a size that suits audio too.
 _PREDICT = """
-if hasattr(globals().get("model"), "predict"):
+if hasattr(globals().get("model"), "predict") and model.inputs:
     import numpy
     shapes = model.input_shape if isinstance(model.input_shape, list) else [model.input_shape]
     model.predict([numpy.zeros([1] + [size or 12000 for size in shape[1:]]) for shape in shapes])
@@ -22,7 +23,7 @@ if hasattr(globals().get("model"), "predict"):
 
 
 def try_model(model: Path) -> Result:
-    """Return whether `model` loads in what `create --from` makes. A Keras model must predict."""
+    """Return whether `model` loads in what `create --from` makes, and predicts if it can."""
     with scratch_project() as project:
         created = create_from(model.absolute(), project)
         if "error" in created:
