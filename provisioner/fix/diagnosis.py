@@ -224,7 +224,8 @@ class Diagnosis:
     def involves_tensorflow(self) -> bool:
         """Whether TensorFlow, Keras or a package that builds on them has a part in the failure.
 
-        An error inside pandas doesn't involve them, even if its data once came from a model.
+        An error inside pandas does if the data came from a model, whose keys or types may differ
+        by release.
         """
         if self.syntax_probe:
             return False
@@ -241,14 +242,14 @@ class Diagnosis:
     def _directly_involved_owners(self) -> list[str]:
         """The owners in the traceback, in the message, and behind the statement's calls or values.
 
-        Where the values came from counts only if nothing else points at a package.
+        Where the values came from doesn't count if a package's own code lacks a name or argument.
         """
         in_frames = self.environment.owners(self.failure)
         owners = in_frames + self._owners_named_in(self.failure.message[:_START_OF_MESSAGE])
         if self._owners_refusing_arguments:
             return owners + self._owners_refusing_arguments
         owners += self._owners_of_values
-        if not any(is_package(owner) for owner in in_frames):
+        if not (any(map(is_package, in_frames)) and is_interface_error(self.failure)):
             owners += self._owners_of_origins
         return owners
 

@@ -184,6 +184,18 @@ def test_other_releases_are_tried_only_for_an_error_that_involves_tensorflow(dia
     ]
 
 
+@pytest.mark.parametrize(
+    ("kind", "message", "is_involved"),
+    [
+        ("KeyError", "'mae'", True),
+        ("AttributeError", "module 'arrays' has no attribute 'x'", False),
+    ],
+)
+def test_a_models_data_involves_tensorflow_in_another_package(diagnose, kind, message, is_involved):
+    code = "import frames, tensorflow; history = tensorflow.fit(); frames.Table(history)['mae']"
+    assert bool(ladder(diagnose("frames", code=code, kind=kind, message=message))) == is_involved
+
+
 def test_an_error_in_a_packages_file_that_imports_tensorflow_involves_it(diagnose, tmp_path):
     (folder := tmp_path / "lib/python3.10/site-packages/drawing").mkdir()
     (folder / "__init__.py").write_text("def explain(model):\n    import tensorflow\n")
