@@ -54,7 +54,7 @@ class Loosener:
         self.root = root
         self.offline = offline
         # Folders and addresses have no versions to change.
-        self.asked = {r.name: r for r in plan.request.requirements if r.parsed and not r.parsed.url}
+        self.asked = {r.name: r for r in plan.request.requirements if r.is_from_index}
         self.from_conda: set[str] = set()  # those with no wheel, which locking would ask conda for
 
     def fits(self) -> bool:

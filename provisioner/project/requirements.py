@@ -65,6 +65,11 @@ class Requirement(str):
         return _parse(self) if self._is_pep_508 else None
 
     @property
+    def is_from_index(self) -> bool:
+        """Whether its package is looked up by name, and isn't a folder's or an address's."""
+        return self.parsed is not None and not self.parsed.url
+
+    @property
     def is_exact(self) -> bool:
         """Whether it pins one version, as `==1.2` and `==1.2,<2` do, and `==1.*` doesn't."""
         clauses = self.parsed.specifier if self.parsed else ()

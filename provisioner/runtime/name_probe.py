@@ -11,6 +11,7 @@ import os
 import pkgutil
 import re
 import sys
+import traceback
 import warnings
 
 TYPE_CHECKING = False
@@ -18,7 +19,25 @@ if TYPE_CHECKING:
     from typing import Any, Iterator
 
 # The functions below fill this in, so that what they found before an error is printed too.
-answer = {"score": 0, "error": "", "modules": [], "names": []}  # type: dict[str, Any]
+answer = {
+    "score": 0,
+    "error": "",
+    "modules": [],
+    "names": [],
+    "failed_imports": [],
+}  # type: dict[str, Any]
+
+
+class FailedImports:
+    """The last finder in `sys.meta_path`, which is asked only for modules that no other has."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """Note a top-level module in the answer, with the file that imports it. Find nothing."""
+        if "." in name:
+            return
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        importer = next((file for file in files if "importlib" not in file), "")
+        answer["failed_imports"].append((name, importer))
 
 
 def load(module: str, name: str) -> None:
@@ -220,6 +239,7 @@ def main() -> None:
     os.dup2(2, 1)
     warnings.simplefilter("ignore")
     sys.path[:1] = question["first_on_path"]  # in the place of this script's folder
+    sys.meta_path.append(FailedImports())
 
     try:
         run_imports(question)

@@ -2,12 +2,16 @@
 
 import json
 import tomllib
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import pytest
 
 from tests.support.cli import COMMAND, run
 from tests.support.fixing import LEARNS, FixProject
 from tests.support.repositories import commit, write_files
+from tests.support.server import Server
 
 IMPORTS = "import tensorflow\n"
 LISTED = {"requirements.txt": "tensorflow==2.4.4\n"}
@@ -114,6 +118,19 @@ def test_an_address_in_the_readme_is_installed_after_a_yes(fixing, tmp_path, als
     assert answer["outcome"] == "needs-you"
     assert also_listed or "README.md" in answer["findings"][0]["message"]
     assert fixing.cures("import tf_scores\n", "--yes")[-1] == address
+
+
+def test_an_address_that_cant_be_fetched_is_not_looked_up_in_the_index(fixing, tmp_path):
+    address = f"git+{(tmp_path / 'tf_scores.git').as_uri()}"
+    readme = f"```\npip install {address}\n```\n"
+    write_files(fixing.path, {"requirements.txt": "tensorflow==2.4.4", "README.md": readme})
+
+    with Server(Path(url2pathname(urlsplit(fixing.env["PIP_INDEX_URL"]).path))) as index:
+        fixing.env = fixing.env | {"PIP_INDEX_URL": index.url}
+        answer = fixing.fix("import tf_scores\n", "--yes")
+
+    assert [each["change"] for each in answer["tries"]] == [address]
+    assert [path for path in index.not_found if "scores" in path] == []
 
 
 def test_a_range_with_two_dots_is_no_pinned_patch(fixing):

@@ -158,6 +158,12 @@ def test_protoc_is_told_to_write_where_python_looks(fixing, start, output):
     assert f"--python_out={output}" in answer["findings"][0]["fixes"][0]["command"]
 
 
+@pytest.mark.parametrize("use", ["from pictures import describe", "pictures.describe()"])
+def test_a_name_that_needs_another_package_is_not_the_programs_fault(fixing, use):
+    fixing.create("pictures")
+    assert fixing.cures(f"import pictures\n{use}", "--yes") == ["pyyaml"]
+
+
 def test_a_top_level_module_that_protoc_generates(fixing):
     fixing.create()
     (fixing / "box.proto").write_text('syntax = "proto3";')

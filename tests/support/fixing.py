@@ -29,6 +29,13 @@ def table():
     except ImportError:
         raise ImportError("Missing optional dependency 'prints-tables'.") from None
 """
+CONDITIONAL = """
+try:
+    import yaml
+    def describe(): pass
+except ImportError:
+    pass
+"""
 
 
 def plots(series):
@@ -76,6 +83,7 @@ def fix_variables(registry, isolated, tmp_path_factory):
             wheel("plots", f"{series}.0.{patch}", plots(series))
     wheel("charts", "1.0", "from plots import old\n", requires=["plots"])
     wheel("frames", "1.0", OPTIONAL, requires=["prints-tables; extra == 'all'"])
+    wheel("pictures", "1.0", CONDITIONAL)
     wheel("prints-tables", "1.0", "")
     wheel("pyyaml", "6.0", "def safe_load(text): pass\n", "yaml")
     wheel("stranger", "1.0", "def greet(): pass\n")

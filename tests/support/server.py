@@ -17,6 +17,7 @@ class Server:
         self.root, self.login, self.honours_ranges = root, login, True
         self.announces_ranges = False
         self.requests = []  # (path, first byte) of each GET
+        self.not_found = []  # the paths that were asked for in vain
         self.drops_after, self.sent = None, 0  # a connection's most bytes; the bytes of all bodies
         self.is_portal = False  # answers everything with a login page
         self.stalling = threading.Event()
@@ -71,6 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
         file = owner.root / path.lstrip("/")
         file = file / "index.html" if file.is_dir() else file
         if not file.is_file():
+            owner.not_found.append(path)
             return self._answer(404)
         data, start, status = file.read_bytes(), 0, 200
         headers = {"Content-Type": "text/html" if file.suffix == ".html" else "application/zip"}

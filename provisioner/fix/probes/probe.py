@@ -26,6 +26,8 @@ class Answer(NamedTuple):
     modules: Sequence[str] = ()  # for a member or a call, those that define its class or function
     names: Sequence[str] = ()  # what stands where the missing name was looked for
     lacks_the_name: bool = False  # `error` says no more than that
+    # Each top-level module that wasn't found on the way, with the file that tried to import it.
+    failed_imports: Sequence[tuple[str, str]] = ()
 
     @property
     def lacks_only_the_name(self) -> bool:

@@ -7,6 +7,7 @@ vouches for it, or if its wheel holds the module and the user agrees.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from provisioner.catalog.builds import DISTRIBUTIONS
 from provisioner.catalog.conda_programs import package_of
@@ -19,7 +20,7 @@ from provisioner.catalog.modules import (
 from provisioner.catalog.names import canonical
 from provisioner.engines.index import published
 from provisioner.engines.uv_failures import UvFailure
-from provisioner.failure.failure import EXIT, Failure
+from provisioner.failure.failure import EXIT, Failure, Frame
 from provisioner.failure.symptoms import missing_module
 from provisioner.fix.change import Change, explained
 from provisioner.fix.diagnosis import Diagnosis
@@ -76,6 +77,7 @@ def changes(diagnosis: Diagnosis, _: Oracle) -> Iterator[Change]:
 
     if not diagnosis.missing_input:
         yield from _for_optional_dependency(failure, environment)
+    yield from _for_conditional_name(diagnosis)
 
 
 def _for_module(module: str, diagnosis: Diagnosis) -> Iterator[Change]:
@@ -146,7 +148,7 @@ def _on_its_last_python(change: Change, diagnosis: Diagnosis) -> Iterator[Change
     if "requirements" not in change.edit.add:
         return
     package = Requirement(change.edit.add["requirements"][0])
-    versions = {} if package.folder else published(package.name)
+    versions = published(package.name) if package.is_from_index else {}
     python = diagnosis.environment.python_version
     if not versions or any(files.has_wheel(python) for files in versions.values()):
         return
@@ -229,6 +231,23 @@ def _for_optional_dependency(failure: Failure, environment: Environment) -> Iter
 
     for package in list(dict.fromkeys(packages))[:_MOST_PACKAGES_TRIED]:
         yield explained(adding(package))
+
+
+def _for_conditional_name(diagnosis: Diagnosis) -> Iterator[Change]:
+    """Yield the changes that add a package without which another may silently leave a name out.
+
+    That is one which a file that mentions the name tried to import, as SciPy did with Pillow.
+    """
+    packages = []
+    for name in diagnosis.missing_names:
+        for module, importer in diagnosis.probes.baseline(name.probe).failed_imports:
+            providers = distributions_of(module)
+            is_owners = diagnosis.environment.owner_of(Frame(importer, line=0)) == name.owner
+            if providers and is_owners and mentions(name.word, [Path(importer)]):
+                packages.append(providers[0])
+
+    for package in list(dict.fromkeys(packages))[:_MOST_PACKAGES_TRIED]:
+        yield Change(adding(package))
 
 
 def _names_in_error(failure: Failure) -> list[str]:
