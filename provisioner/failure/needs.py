@@ -1,4 +1,4 @@
-"""What a program lacks that is no package: a display, data, a login or a part of its clone."""
+"""What a program lacks that is no package: such as a display, data or a part of its clone."""
 
 import os
 import re
@@ -22,9 +22,9 @@ _QUOTED_OR_WORD = re.compile(r"""['"]([^'"\n]{1,300})['"]|(\S{1,300})""")
 
 
 def missing_resource(failure: Failure) -> Problem | None:
-    """Return a problem if the error says that a display, data or a login is missing; or else None.
+    """Return a problem if the error says that a resource is missing; or else None.
 
-    rules/data/needs.toml has the patterns for that.
+    That is a display, data, a login, a permission or disk space, by rules/data/needs.toml.
     """
     text = _what_it_says(failure)
     for row in load_rules("needs")["needs"]:

@@ -144,7 +144,7 @@ class Diagnosis:
     def need_for_a_person(self) -> Problem | None:
         """The problem, if the program lacks what only a person can supply.
 
-        That is no package, but a display, data, a login, a submodule or a Git LFS file.
+        That is no package, but such as a display, a login, a permission or a Git LFS file.
         """
         if need := missing_resource(self.failure):
             return need

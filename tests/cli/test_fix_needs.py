@@ -31,6 +31,13 @@ FILES = {
             "clone-incomplete",
             "lfs pull",
         ),
+        ("open('/dev/full', 'wb', 0).write(b'1')", "space-missing", None),
+        ("raise PermissionError(13, 'Permission denied', 'out/model.h5')", "access-denied", None),
+        (
+            "raise OSError(\"Unable to create file (name = 'a.h5', errno = 13)\")",
+            "access-denied",
+            None,
+        ),
         ("import dark_net", "clone-incomplete", "submodule update --init --recursive"),
     ],
 )
@@ -41,6 +48,11 @@ def test_it_is_named_and_nothing_is_tried(unchanging, code, cause, command):
     (finding,) = answer["findings"]
     assert (answer["outcome"], finding["cause"], answer["tries"]) == ("needs-you", cause, [])
     assert " ".join(finding["fixes"][0]["command"] or ()).endswith(command or "")
+
+
+def test_a_package_that_may_not_write_among_its_own_files_is_searched(unchanging):
+    code = "import plots\nraise PermissionError(13, 'Permission denied', plots.__file__)"
+    assert unchanging.fix(code)["tries"]
 
 
 def test_a_pointer_that_the_code_only_names_does_not_explain_another_error(unchanging):

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from tools.projects.command import Cases, Result, provision, run_provision, scratch_project
 from tools.projects.fixing import run_fix, verdict_for_giving_up, verdict_for_running
 from tools.projects.repositories import Repository, checked_out
-from tools.projects.sandbox import python_for_anyone, run_in_place
+from tools.projects.sandbox import give_to_nobody, python_for_anyone, run_in_place
 from tools.projects.verdicts import Verdict
 
 _ISOLATED = "tools.projects.isolated_provision"
@@ -43,6 +43,7 @@ def try_clone(repository: Repository, clones: Path) -> Result:
 
     with scratch_project(repository.name.partition("/")[2]) as project:
         shutil.copytree(clone, project, symlinks=True, dirs_exist_ok=True)
+        give_to_nobody(project)  # all of it, since a program may write above its own folder
         settings = _as_a_new_user(project.parent)
         if is_notebook:  # its client runs on the tool's Python, and has no rights either
             settings["python"] = python_for_anyone(project.parent / "tool")
