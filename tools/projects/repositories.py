@@ -89,10 +89,13 @@ def _git(folder: Path, *arguments: str) -> str:
 def create_for_card(source: Path, project: Path) -> Result:
     """Make in `project` what `create --from` offers first for an RTX 4090, and return the JSON."""
     planned = provision(project, "create", "--from", str(source), "--gpu", "RTX 4090", "--dry-run")
-    if "error" in planned:
-        return planned
-    _, *arguments = planned["warnings"][-1]["fixes"][0]["command"]
-    return provision(project, *arguments)
+    # It is an error if the release's CUDA can't be had either, and otherwise a warning.
+    problem = planned.get("error") or planned["warnings"][-1]
+    offers = [fix["command"] for fix in problem.get("fixes", []) if fix["command"]]
+    if not offers:
+        return planned | {"error": problem}
+    _, *arguments = offers[0]
+    return provision(project, *(word for word in arguments if word != "--dry-run"))
 
 
 def try_repository(
