@@ -43,7 +43,7 @@ def try_clone(repository: Repository, clones: Path) -> Result:
 
     with scratch_project(repository.name.partition("/")[2]) as project:
         shutil.copytree(clone, project, symlinks=True, dirs_exist_ok=True)
-        give_to_nobody(project)  # all of it, since a program may write above its own folder
+        _let_its_program_write(project)
         settings = _as_a_new_user(project.parent)
         if is_notebook:  # its client runs on the tool's Python, and has no rights either
             settings["python"] = python_for_anyone(project.parent / "tool")
@@ -55,6 +55,15 @@ def try_clone(repository: Repository, clones: Path) -> Result:
         if says_it_runs and not is_notebook:
             fixed |= _run_again(folder, command, _CLONE_SECONDS, **settings)
     return {"verdict": _judge_clone(repository, fixed)} | fixed
+
+
+def _let_its_program_write(clone: Path) -> None:
+    """Let the user with no rights write anywhere in a clone, also above its command's folder.
+
+    The top folder and .git stay ours, or git would refuse to give `create --from` the date.
+    """
+    clone.chmod(0o777)
+    give_to_nobody(*(entry for entry in clone.iterdir() if entry.name != ".git"))
 
 
 def _as_a_new_user(scratch: Path) -> dict[str, str]:
