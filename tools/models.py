@@ -23,7 +23,7 @@ if hasattr(globals().get("model"), "predict") and model.inputs:
 
 
 def try_model(model: Path) -> Result:
-    """Return whether `model` loads in what `create --from` makes, and predicts if it can."""
+    """Return whether `model` loads, and where possible predicts, after `create --from`."""
     with scratch_project() as project:
         created = create_from(model.absolute(), project)
         if "error" in created:

@@ -8,7 +8,7 @@ from provisioner.cache import conda_packages
 from provisioner.commands.sync import SyncOptions
 from provisioner.environment.locked import LockedEnvironment, read_environment
 from provisioner.errors import ProvisionError
-from provisioner.export.bundle.archive import Bundle, needs_building, open_bundle, write_bundle
+from provisioner.export.bundle.archive import Bundle, open_bundle, write_bundle
 from provisioner.export.bundle.building import WheelBuilder
 from provisioner.export.bundle.downloading import download_all, download_folder
 from provisioner.install import fetching
@@ -43,8 +43,8 @@ def make_bundle(
     fetching.require_free(path.parent, size, "write the bundle elsewhere with -o")
 
     root = stored.project.root
-    sources = [package for package in locked.files if needs_building(package)]
-    ready = [package for package in locked.files if not needs_building(package)]
+    sources = [package for package in locked.files if package.needs_building]
+    ready = [package for package in locked.files if not package.needs_building]
     with download_folder() as downloads, scratch_folder() as scratch:
         files: list[tuple[Package, Path]] = []
 

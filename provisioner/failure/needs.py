@@ -1,4 +1,4 @@
-"""What a program lacks that is no package: such as a display, data or a part of its clone."""
+"""What a program lacks that no package supplies, such as a display or a part of its clone."""
 
 import os
 import re

@@ -144,7 +144,7 @@ class Diagnosis:
     def need_for_a_person(self) -> Problem | None:
         """The problem, if the program lacks what only a person can supply.
 
-        That is no package, but such as a display, a login, a permission or a Git LFS file.
+        Examples are a display, a login, a permission and a Git LFS file.
         """
         if need := missing_resource(self.failure):
             return need

@@ -202,6 +202,23 @@ class ReleaseOptions:
                     return edit if is_current else joined(self._release_edit(minor), edit)
         return None
 
+    def to_older_wheels(self) -> Change | None:
+        """Return the change to the last release before the latest break, on its oldest Python.
+
+        Several more years of other packages have wheels there. It is None if that release supports
+        the current Python too, can't be installed here, or lacks a name that the code uses.
+        """
+        minor = LAST_BEFORE_BREAKS[-1]
+        pythons = [python for python, minors in known_pythons().items() if minor in minors]
+        if not pythons or version_key(self._environment.python_version) <= version_key(pythons[-1]):
+            return None
+        if not self._has_the_names(minor):
+            return None
+        for change in self.to_release(minor):
+            if change.edit.set.get("tensorflow") == minor:  # and not a mode that imitates it
+                return change.then(Change(Edit({"python": pythons[0]})))
+        return None
+
     def _other_releases(self) -> list[str]:
         """Return the other releases that can be installed on this platform, the nearest first."""
         installable = {minor for minors in known_pythons().values() for minor in minors}

@@ -318,7 +318,7 @@ class Trials:
             error = ProvisionError(TOO_LARGE, f"{change} wasn't tried: {reason}.", fix)
             raise Unusable(f"{reason}, so it isn't tried", error)
 
-        has_sources = any(package.manager == "pip" and not package.is_wheel for package in files)
+        has_sources = any(package.needs_building for package in files)
         warnings = self.warnings.get(locked.lock_text, [])
         needs_compiler = any(warning.code == COMPILER_NEEDED for warning in warnings)
         if has_sources and needs_compiler and not change.is_explained:

@@ -10,6 +10,7 @@ from typing import Any
 
 from provisioner.environment.state import State
 from provisioner.install.contents import users_files
+from provisioner.install.sharing import is_bytecode
 from provisioner.problems import Fix, Problem
 from provisioner.python_env.distributions import Distribution, is_shared, record_digest, record_rows
 from provisioner.reporting import plural, some_of
@@ -46,8 +47,8 @@ def edited_own_files(prefix: Path, state: State) -> list[Path]:
 def edited_in_wheels(distributions: list[Distribution]) -> Iterator[Path]:
     """Yield the files of these installed distributions that were edited since the install.
 
-    Only a file that is newer than its RECORD is hashed. An `__init__.py` that another distribution
-    brings too doesn't count.
+    Only a file that is newer than its RECORD is hashed. Bytecode, which Python writes anew, doesn't
+    count, and nor does an `__init__.py` that another distribution brings too.
     """
     for distribution in distributions:
         folder = distribution.info.parent
@@ -60,7 +61,7 @@ def edited_in_wheels(distributions: list[Distribution]) -> Iterator[Path]:
             # Scripts lie outside the folder, and we rewrite them ourselves.
             if not digest.startswith("sha256=") or name.startswith(".."):
                 continue
-            if not _is_newer(str(folder), name, installed_at):
+            if is_bytecode(name) or not _is_newer(str(folder), name, installed_at):
                 continue
             if record_digest(folder / name) != digest and not is_shared(distribution, name):
                 yield folder / name
@@ -91,7 +92,7 @@ def _keeps_its_hash(entry: dict[str, Any]) -> bool:
     installer wrote the prefix.
     """
     is_plain_file = entry.get("path_type") == "hardlink"
-    if not is_plain_file or entry["_path"].endswith(".pyc"):
+    if not is_plain_file or is_bytecode(entry["_path"]):
         return False
     return "sha256" in entry and "prefix_placeholder" not in entry
 

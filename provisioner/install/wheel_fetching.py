@@ -3,7 +3,6 @@
 import os
 import threading
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +11,9 @@ from provisioner.cache import large_wheels, pypi_packages
 from provisioner.cache.conda_packages import CONNECTIONS
 from provisioner.cache.pypi_packages import is_cached, record_cached
 from provisioner.engines import uv_installing
-from provisioner.engines.uv import Interpreter, stops_at_first_index
+from provisioner.engines.uv import Interpreter
 from provisioner.engines.uv_failures import UvFailure
+from provisioner.install.requirement_lines import as_offered, requirement_line
 from provisioner.locking.model import HUGE_FILE, Package, PlatformLock
 from provisioner.reporting import Reporter
 from provisioner.system.cache import download_lock
@@ -34,30 +34,6 @@ USUAL_LANES = Lanes(threading.Semaphore(2), HUGE_FILE)
 # How many such wheels are downloaded or unpacked at once: one for each core, and one that keeps the
 # link busy. More would only wait, and fill memory until they are written to disk.
 _IN_WORK_AT_ONCE = max(2, os.cpu_count() or 2) + 1
-
-
-def requirement_line(package: Package, project_root: Path) -> str:
-    """Return the line of a requirements file that installs exactly this locked package.
-
-    `project_root` is where the path of a local folder or archive starts.
-    """
-    url = (project_root / package.folder).resolve().as_uri() if package.folder else package.url
-    if package.editable:
-        return f"-e {package.name} @ {url}"
-    pin = f"{package.name} @ {url}" if package.direct else f"{package.name}=={package.version}"
-    return f"{pin} --hash=sha256:{package.sha256}" if package.sha256 else pin
-
-
-def as_offered(package: Package) -> Package:
-    """Return the package as uv should be asked for it: by name, if we downloaded it ourselves.
-
-    Such a wheel also loses its hash, provided that uv can take it only from our local index. We
-    checked it as it came, and a second hash would add a third to the work.
-    """
-    if not large_wheels.index_of(package):
-        return package
-    sha256 = "" if stops_at_first_index() else package.sha256
-    return replace(package, direct=False, sha256=sha256)
 
 
 def fetch_large(

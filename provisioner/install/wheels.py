@@ -13,7 +13,8 @@ from provisioner.engines.settings import OFFLINE_FIX
 from provisioner.engines.uv_failures import UvFailure
 from provisioner.engines.uv_interpreter import RememberedPython
 from provisioner.errors import ProvisionError, tolerating
-from provisioner.install.wheel_fetching import as_offered, fetch_again, requirement_line
+from provisioner.install.requirement_lines import as_offered, requirement_line
+from provisioner.install.wheel_fetching import fetch_again
 from provisioner.locking.model import Package, PlatformLock
 from provisioner.problems import Fix, Problem
 from provisioner.python_env.distributions import installed_in, is_intact, uninstall

@@ -77,6 +77,11 @@ class Package:
         return self.file_name.endswith(".whl")
 
     @property
+    def needs_building(self) -> bool:
+        """Whether it is a source package, a commit or a folder, from which a wheel is built."""
+        return self.manager == "pip" and not self.is_wheel
+
+    @property
     def subdirectory(self) -> str:
         """Its folder in the archive or repository that it is built from; "" for the top."""
         return "" if self.folder else self.url.partition("#subdirectory=")[2]

@@ -5,6 +5,7 @@ import yaml
 
 from provisioner.catalog.releases import releases
 from tests.support.cli import Folder, run
+from tests.support.packages import build_wheel
 from tests.support.standins import stand_in_library
 from tests.support.toolkits import stand_in_toolkit
 
@@ -214,6 +215,22 @@ def test_a_plain_pip_install_cannot_break_it(folder, wanted):
     assert refused.returncode == 1
     assert "(constraint)" in refused.stdout
     assert folder.python("-m", "pip", "install", "leaf", name="tf-2.10").returncode == 0
+
+
+@pytest.mark.parametrize(("numpy", "keras"), [("1.26.4", "3.15.1"), ("2.0.0", "3.16.0")])
+def test_keras_stays_at_a_version_that_can_save_with_the_chosen_numpy(
+    folder, registry, tmp_path, numpy, keras
+):
+    index = registry.copy(tmp_path / "registry")
+    for version in ("3.15.1", "3.16.0"):
+        build_wheel(index.index, "keras", version, {}, requires=["numpy"])
+    index.reindex()
+    asked = ["--with=keras", f"--with=numpy=={numpy}", "--ignore-cap=numpy", "--source=none"]
+    folder.provision(
+        "create", "--tf=2.10", "--python=3.8", *asked, "--no-install", env=index.variables()
+    )
+
+    assert f"keras-{keras}-" in (folder / "tf-2.10.conda-lock.yml").read_text()
 
 
 def test_a_cap_can_be_ignored_by_name(folder):

@@ -173,6 +173,10 @@ def test_another_number_is_not_taken_for_the_release(words):
 
 NLTK = "*****\n  Resource punkt not found.\n\n  >>> import nltk\n  >>> nltk.download('punkt')\n"
 CUT_SHORT = "Unable to open file (truncated file: eof = 96, stored_eof = 2048)"
+TOO_OLD_A_NUMPY = (  # as 2.22.1 printed it with NumPy 1.26.4
+    "RuntimeError: module was compiled against NumPy C-API version 0x12 (NumPy 2.0) "
+    "but the running NumPy has C-API version 0x11."
+)
 TOO_NEW_A_NUMPY = (  # as 2.21.0 printed it with NumPy 2.6.0
     "AttributeError: 'builtin_function_or_method' object has no attribute '_tf_api_names' "
     "and no __dict__ for setting new attributes"
@@ -186,6 +190,7 @@ TOO_NEW_A_NUMPY = (  # as 2.21.0 printed it with NumPy 2.6.0
         (NLTK, "nltk.downloader punkt"),
         ("Unable to synchronously open file (file signature not found)", "copy it again"),
         (CUT_SHORT, "copy it again"),
+        (TOO_OLD_A_NUMPY, "numpy>=2"),
         (TOO_NEW_A_NUMPY, "numpy<2.6"),
         (raised(TOO_NEW_A_NUMPY), "numpy<2.6"),
         (raised(f"OSError: {CUT_SHORT}"), "copy it again"),

@@ -69,7 +69,7 @@ def diagnose(tmp_path, monkeypatch):
         (info / "METADATA").write_text(f"Name: {name}\n{needs.get(name, '')}")
         (info / "RECORD").write_text(f"{name}/__init__.py,,\n")
 
-    def diagnose(raised_in, minor="2.10", gpus=(), request=None, code="", **fields):
+    def diagnose(raised_in, minor="2.10", gpus=(), request=None, code="", python="3.10", **fields):
         (script := tmp_path / f"main{random.random()}.py").write_text(code)
         frames = (
             Frame(str(script), 1, is_own=True),
@@ -78,7 +78,7 @@ def diagnose(tmp_path, monkeypatch):
         fields = {"kind": "ValueError", "message": "odd"} | fields
         failure = Failure(frames=frames, loaded=frozenset([*PACKAGES, "tensorflow"]), **fields)
         request = request or Request(minor, sources={this_platform(): "pip"})
-        environment = Environment(Path(), tmp_path, request, releases()[minor], "3.10")
+        environment = Environment(Path(), tmp_path, request, releases()[minor], python)
         probes = ProbeRunner(environment, tmp_path, None)
         return Diagnosis(failure, Run(), environment, Host(this_platform(), gpus), probes)
 
@@ -146,6 +146,29 @@ def test_an_old_version_gets_what_it_needs_of_its_own_time(diagnose):
         return Verdict.UNUSABLE if has.frames <= 4 and has.arrays > 7 else has.frames <= 4
 
     assert first_of(suspect_versions, diagnose("frames"), Table(verdict)) == "arrays<8, frames<5"
+
+
+@pytest.mark.parametrize(
+    ("minor", "python", "kind", "cure"),
+    [
+        ("2.22", "3.14", "ValueError", "TensorFlow 2.15, Python 3.9, frames<5"),
+        ("2.22", "3.14", "KeyError", ""),
+        ("2.15", "3.11", "ValueError", ""),
+    ],
+)
+def test_a_new_python_does_not_hide_the_version_that_cures(
+    diagnose, monkeypatch, tmp_path, minor, python, kind, cure
+):
+    for_old_python = Published({Tag("cp39", "none", "any"): ""})
+    for_any_python = Published({Tag("py3", "none", "any"): ""})
+    index = {Version(f"{n}.0"): for_old_python if n < 8 else for_any_python for n in range(1, 10)}
+    monkeypatch.setattr(versions_module, "published", lambda name: index)
+    (tmp_path / f"lib/python{python}").symlink_to("python3.10")
+    diagnosis = diagnose("frames", minor, python=python, kind=kind)
+
+    changes = suspect_versions.on_an_older_release(diagnosis, Table(lambda has: has.frames <= 4))
+    assert str(next(changes, "")) == cure
+    assert suspect_versions.on_an_older_release in SEARCHES
 
 
 def test_dates_find_packages_that_nothing_names_and_only_their_bounds_are_saved(diagnose):

@@ -1,9 +1,11 @@
 """What an installed distribution says of its needs and its origin, and what `why` makes of it."""
 
 import json
+import os
 
 import pytest
 
+from provisioner.install.edits import edited_in_wheels
 from provisioner.locking.graph import Graph
 from provisioner.locking.model import Package, PlatformLock
 from provisioner.locking.reasons import Reasons
@@ -20,6 +22,17 @@ def installed(site, file, content):
     (site / "tool-1.0.dist-info").mkdir()
     (site / "tool-1.0.dist-info" / file).write_bytes(content)
     return installed_in(site)
+
+
+def test_a_wheels_own_bytecode_is_no_edit_when_python_writes_it_anew(tmp_path):
+    names = ["tool.py", "tool.cpython-39.pyc"]  # NumPy 1.26.4 ships such a file
+    record = "".join(f"{name},sha256=other,3\n" for name in names)
+    distributions = installed(tmp_path, "RECORD", record.encode())
+    os.utime(tmp_path / "tool-1.0.dist-info/RECORD", (1, 1))
+    for name in names:
+        (tmp_path / name).write_text("new")
+
+    assert list(edited_in_wheels([*distributions.values()])) == [tmp_path / "tool.py"]
 
 
 def reasons_for_leaf(request, distributions=None):

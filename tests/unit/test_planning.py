@@ -203,6 +203,11 @@ def test_a_users_requirement_moves_an_nvidia_pin_but_not_past_the_cap():
     assert plan("2.4", requirements=("numpy>=2; os_name == 'nt'",))
 
 
+def test_numpy_1_is_refused_from_the_release_that_crashes_with_it():
+    assert plan("2.21", requirements=("numpy<2",))
+    assert refusal("2.22", requirements=("numpy<2",)).code == "cap-crossed"
+
+
 @pytest.mark.parametrize(("minor", "platform"), BUILDS)
 def test_the_catalog_agrees_with_itself(minor, platform):
     release, pins = releases()[minor], pins_for(minor, platform)

@@ -40,11 +40,6 @@ _EXPORT = Command("export", ("bundle",))
 _COPY_AGAIN = Fix("Copy it again, or make a new one where it came from", Manual(then=_EXPORT))
 
 
-def needs_building(package: Package) -> bool:
-    """Whether a locked package is a source, commit or folder, for which a bundle holds a wheel."""
-    return package.manager == "pip" and not package.is_wheel
-
-
 def is_bundle(path: Path) -> bool:
     """Whether the file is a zip with a bundle's index in it. Nothing else is checked."""
     try:
@@ -65,7 +60,7 @@ def write_bundle(
     built = {
         package.name: {"file": file.name, "sha256": sha256_of(file).hex(), "from": package.identity}
         for package, file in files
-        if needs_building(package)
+        if package.needs_building
     }
     index = {"version": FORMAT_VERSION, "name": name, "platform": platform, "built": built}
     tables = {"version": manifest.FORMAT_VERSION, "environments": {name: request.to_table()}}
@@ -181,7 +176,7 @@ class Bundle:
         """
         name = unquote(package.file_name)
         sha256 = package.sha256
-        if needs_building(package):
+        if package.needs_building:
             wheel = built[package.name]
             name, sha256 = wheel["file"], wheel["sha256"]
             if wheel["from"] != package.identity:

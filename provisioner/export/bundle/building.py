@@ -13,7 +13,6 @@ from provisioner.engines.uv_failures import UvFailure
 from provisioner.engines.uv_installing import build_wheel, clean_build
 from provisioner.environment.locked import LockedEnvironment
 from provisioner.errors import PackageError, ProvisionError, tolerating
-from provisioner.export.bundle.archive import needs_building
 from provisioner.install.installer import InstallOptions, install
 from provisioner.locking.model import Lock, Package, PlatformLock
 from provisioner.problems import Command, Fix, Problem
@@ -64,7 +63,7 @@ class WheelBuilder:
         packages = []
         for package in here.packages:
             is_nvidias = any(component.is_in(package.name) for component in components().values())
-            if is_nvidias or needs_building(package):
+            if is_nvidias or package.needs_building:
                 continue
             # Files in the project are found from its root, and this copy has a root of its own.
             if package.folder:

@@ -45,7 +45,12 @@ LIGHT_SEARCHES: list[Strategy] = [
     suspect_versions.changes,
     other_dates.changes,
 ]
-SEARCHES: list[Strategy] = [*LIGHT_SEARCHES, other_release.changes, other_python.changes]
+SEARCHES: list[Strategy] = [
+    *LIGHT_SEARCHES,
+    other_release.changes,
+    suspect_versions.on_an_older_release,
+    other_python.changes,
+]
 
 
 def shortcuts() -> list[Strategy]:

@@ -236,7 +236,8 @@ def _for_optional_dependency(failure: Failure, environment: Environment) -> Iter
 def _for_conditional_name(diagnosis: Diagnosis) -> Iterator[Change]:
     """Yield the changes that add a package without which another may silently leave a name out.
 
-    That is one which a file that mentions the name tried to import, as SciPy did with Pillow.
+    SciPy, for example, defined `imresize` only if it could import Pillow. So a package is added if
+    one of the owner's files both failed to import it and mentions the missing name.
     """
     packages = []
     for name in diagnosis.missing_names:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from provisioner.catalog.caps import caps_for
+from provisioner.catalog.releases import releases
 from provisioner.fix.change import Change
 from provisioner.fix.dates import VersionMove, change_of, moves_to_day, smallest_cure
 from provisioner.fix.diagnosis import Diagnosis
@@ -12,6 +14,7 @@ from provisioner.fix.oracle import Oracle
 from provisioner.fix.run import may_have_imported_tensorflow
 from provisioner.fix.search import Effort, Verdict, nearest_version
 from provisioner.fix.versions import Versions, versions_of
+from provisioner.system.prefix import this_platform
 
 # An old version's dependencies are taken as they were this long after it came out.
 _TIME_AFTER_RELEASE = datetime.timedelta(days=180)
@@ -31,6 +34,21 @@ def changes(diagnosis: Diagnosis, oracle: Oracle) -> Iterator[Change]:
         yield from search.older()
     if searches and not may_have_imported_tensorflow(diagnosis.failure):
         yield from searches[0].on_older_pythons()
+
+
+def on_an_older_release(diagnosis: Diagnosis, oracle: Oracle) -> Iterator[Change]:
+    """Yield an older version of the first suspect that cures, with a release that can have it.
+
+    A new Python has wheels for only the last year or two of a package, so its oldest version there
+    proves little. This search downloads another TensorFlow, so it leaves out a missing key or
+    index, which is nearly always about the program's data.
+    """
+    failure = diagnosis.failure
+    if failure.kind in ("KeyError", "IndexError") or not may_have_imported_tensorflow(failure):
+        return
+    if start := diagnosis.releases.to_older_wheels():
+        for versions in versions_of(diagnosis.environment, diagnosis.suspects[:1]):
+            yield from _SuspectSearch(versions, diagnosis, oracle).beside(start)
 
 
 class _SuspectSearch:
@@ -104,21 +122,43 @@ class _SuspectSearch:
 
     def on_older_pythons(self) -> Iterator[Change]:
         """Yield the nearest older version that cures but needs another Python or release."""
-        versions = self._versions
-        releases = self._diagnosis.releases
-
-        def change_for(version: Version) -> Change | None:
-            """Return the change to this version and a Python for it, or None if no release fits."""
-            pin = f"{versions.package}=={version}"
-            edit = releases.to_python(versions.pythons_for(version), pin)
-            return Change(edit).then(versions.leading_to(version)) if edit else None
 
         def judge(version: Version) -> Verdict:
             """Return how the program fares with this version, on a Python for it."""
-            change = change_for(version)
+            change = self._with_a_python_for(version)
             return self._oracle.judge(change) if change else Verdict.UNUSABLE
 
-        found = nearest_version(versions.beyond_reach(newer=False), judge, Effort.BRIEF)
-        change = change_for(found) if found else None
-        if change:
+        found = nearest_version(self._versions.beyond_reach(newer=False), judge, Effort.BRIEF)
+        if found and (change := self._with_a_python_for(found)):
             yield change
+
+    def beside(self, start: Change) -> Iterator[Change]:
+        """Yield the nearest older version that cures on the release and Python that `start` sets.
+
+        All trials share that one TensorFlow. The version that is found is then also yielded with
+        the nearest Python and release that can have it, which disturbs less if it cures too.
+        """
+        versions = self._versions
+        caps = caps_for(releases()[start.edit.set["tensorflow"]], this_platform())
+        options = [
+            version
+            for version in versions.beyond_reach(newer=False)
+            if start.edit.set["python"] in versions.pythons_for(version)
+            and all(cap.allows(str(version)) for cap in caps if cap.package == versions.package)
+        ]
+
+        def judge(version: Version) -> Verdict:
+            """Return how the program fares with this version, on that release and Python."""
+            return self._oracle.judge(start.then(versions.leading_to(version)))
+
+        if found := nearest_version(options, judge, Effort.BRIEF):
+            yield start.then(versions.leading_to(found))
+            if nearer := self._with_a_python_for(found):
+                yield nearer
+
+    def _with_a_python_for(self, version: Version) -> Change | None:
+        """Return the change to this version and a Python for it, or None if no release fits."""
+        versions = self._versions
+        pin = f"{versions.package}=={version}"
+        edit = self._diagnosis.releases.to_python(versions.pythons_for(version), pin)
+        return Change(edit).then(versions.leading_to(version)) if edit else None

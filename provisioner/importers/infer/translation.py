@@ -94,7 +94,8 @@ class PackageTranslator:
         if option == "--override":
             self.report.change(entry.written, "overridden", f"{option} says so")
             return Entry(name, name, entry.file, extras=entry.extras, marker=entry.marker)
-        self.report.drop(entry.written, f"{option} says so")
+        reason = "it was left out on purpose" if option == "--without" else f"{option} says so"
+        self.report.drop(entry.written, reason)
         return None
 
     def _swap_for_successor(self, entry: Entry) -> Entry:
