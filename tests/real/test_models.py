@@ -57,6 +57,18 @@ def predicts(user, folder, file, *options):
     return json.loads(ran.stdout.splitlines()[-1])[0]
 
 
+def answer_if_asked(user, model, release):
+    """Bare weights of an LSTM don't say whether 1.x or 2.x trained them, so `create` asks."""
+    options = ("create", "--from", model, "--source", "none", "--dry-run", "--json")
+    error = json.loads(user.provision(*options, status=None).stdout).get("error")
+    if not error:
+        return []
+    assert error["code"] == "release-ambiguous"
+    for_1, for_2 = error["fixes"]
+    command = (for_1 if release.startswith("1.") else for_2)["command"]
+    return command[command.index("--tf") :]
+
+
 @pytest.mark.parametrize("release", MAKERS)
 def test_every_format_predicts_what_it_did(user, release):
     folder = saved_by(release, user)
@@ -64,7 +76,8 @@ def test_every_format_predicts_what_it_did(user, release):
 
     assert len(predicted) >= 7
     for file, (expected,) in predicted.items():
-        assert predicts(user, folder, file) == pytest.approx(expected, abs=1e-5), file
+        answer = answer_if_asked(user, folder / file, release)
+        assert predicts(user, folder, file, *answer) == pytest.approx(expected, abs=1e-5), file
 
 
 @pytest.mark.parametrize(
