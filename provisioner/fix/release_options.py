@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from provisioner.catalog.api_names import keras_series, keras_with, release_has, standalone_keras
 from provisioner.catalog.builds import DISTRIBUTIONS
-from provisioner.catalog.caps import caps_for
+from provisioner.catalog.caps import Cap, caps_for
 from provisioner.catalog.compat import KERAS2, LAST_BEFORE_BREAKS, V1, own_keras2
 from provisioner.catalog.releases import by_nearness, releases, version_key
 from provisioner.catalog.stacks import needs_channel
@@ -167,10 +167,10 @@ class ReleaseOptions:
         known = [name for name in used if keras_with(name)]  # to some Keras
         versions = [keras_series()[series].version for series in standalone_keras(last_v1, known)]
 
-        for change in self.to_release(last_v1):
-            if change.edit.set.get("tensorflow") == last_v1:  # and not a mode that imitates it
-                return [change.then(Change(adding(f"keras<={each}"))) for each in versions[::-1]]
-        return []
+        change = self._to_release_itself(last_v1)
+        if not change:
+            return []
+        return [change.then(Change(adding(f"keras<={each}"))) for each in versions[::-1]]
 
     def to_release(self, minor: str, needed: Collection[str] = ()) -> Iterator[Change]:
         """Yield the modes that imitate another release, and then the ways to move to it.
@@ -212,11 +212,22 @@ class ReleaseOptions:
         pythons = [python for python, minors in known_pythons().items() if minor in minors]
         if not pythons or version_key(self._environment.python_version) <= version_key(pythons[-1]):
             return None
-        if not self._has_the_names(minor):
-            return None
+        change = self._to_release_itself(minor) if self._has_the_names(minor) else None
+        return change.then(Change(Edit({"python": pythons[0]}))) if change else None
+
+    def caps_of(self, minor: str) -> list[Cap]:
+        """Return a release's caps on this platform, apart from those that the user ignores."""
+        ignored = self._environment.request.ignored_caps
+        return caps_for(releases()[minor], self._host.platform, ignored=ignored)
+
+    def _to_release_itself(self, minor: str) -> Change | None:
+        """Return the move to this very release, and not to a mode or release that stands in for it.
+
+        It is None for the current release, and for one that can't be installed here.
+        """
         for change in self.to_release(minor):
-            if change.edit.set.get("tensorflow") == minor:  # and not a mode that imitates it
-                return change.then(Change(Edit({"python": pythons[0]})))
+            if change.edit.set.get("tensorflow") == minor:
+                return change
         return None
 
     def _other_releases(self) -> list[str]:
@@ -354,14 +365,11 @@ class ReleaseOptions:
         if not pin:
             return True
 
-        release = releases()[minor]
-        here = self._host.platform
-        distribution = release.distribution(here, cuda=False)
-        caps = caps_for(release, here, ignored=self._environment.request.ignored_caps)
+        distribution = releases()[minor].distribution(self._host.platform, cuda=False)
         resolution = uv_resolving.Resolution(
             [f"{distribution}=={minor}.*", pin],
             interpreter_for(python),
-            constraints=[str(cap) for cap in caps],
+            constraints=[str(cap) for cap in self.caps_of(minor)],
             excluded=DISTRIBUTIONS - {distribution},
         )
         try:

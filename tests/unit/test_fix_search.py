@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
 from packaging.version import Version
 
+from provisioner.catalog.data import load
 from provisioner.catalog.names import canonical
 from provisioner.catalog.releases import releases
 from provisioner.engines.index import Published
@@ -148,6 +149,17 @@ def test_an_old_version_gets_what_it_needs_of_its_own_time(diagnose):
     assert first_of(suspect_versions, diagnose("frames"), Table(verdict)) == "arrays<8, frames<5"
 
 
+@pytest.fixture
+def few_new_wheels(diagnose, monkeypatch, tmp_path):
+    """Versions before 8 have wheels for Python 3.9 alone."""
+    for_old_python = Published({Tag("cp39", "none", "any"): ""})
+    for_any_python = Published({Tag("py3", "none", "any"): ""})
+    index = {Version(f"{n}.0"): for_old_python if n < 8 else for_any_python for n in range(1, 10)}
+    monkeypatch.setattr(versions_module, "published", lambda name: index)
+    for python in ("3.11", "3.14"):
+        (tmp_path / f"lib/python{python}").symlink_to("python3.10")
+
+
 @pytest.mark.parametrize(
     ("minor", "python", "kind", "cure"),
     [
@@ -157,18 +169,26 @@ def test_an_old_version_gets_what_it_needs_of_its_own_time(diagnose):
     ],
 )
 def test_a_new_python_does_not_hide_the_version_that_cures(
-    diagnose, monkeypatch, tmp_path, minor, python, kind, cure
+    diagnose, few_new_wheels, minor, python, kind, cure
 ):
-    for_old_python = Published({Tag("cp39", "none", "any"): ""})
-    for_any_python = Published({Tag("py3", "none", "any"): ""})
-    index = {Version(f"{n}.0"): for_old_python if n < 8 else for_any_python for n in range(1, 10)}
-    monkeypatch.setattr(versions_module, "published", lambda name: index)
-    (tmp_path / f"lib/python{python}").symlink_to("python3.10")
     diagnosis = diagnose("frames", minor, python=python, kind=kind)
 
     changes = suspect_versions.on_an_older_release(diagnosis, Table(lambda has: has.frames <= 4))
     assert str(next(changes, "")) == cure
     assert suspect_versions.on_an_older_release in SEARCHES
+
+
+@pytest.mark.parametrize(("ignored", "newest"), [((), 2), (("frames",), 4)])
+def test_an_older_releases_cap_holds_unless_it_is_ignored(
+    diagnose, few_new_wheels, monkeypatch, ignored, newest
+):
+    cap = {"package": "frames", "allowed": "<3", "releases": "==2.15", "reason": ""}
+    monkeypatch.setitem(load("caps"), "caps", [cap])
+    request = Request("2.22", sources={this_platform(): "pip"}, ignore_caps=ignored)
+    diagnosis = diagnose("frames", "2.22", request=request, python="3.14")
+
+    changes = suspect_versions.on_an_older_release(diagnosis, Table(lambda has: has.frames <= 4))
+    assert str(next(changes)).endswith(f"frames<{newest + 1}")
 
 
 def test_dates_find_packages_that_nothing_names_and_only_their_bounds_are_saved(diagnose):

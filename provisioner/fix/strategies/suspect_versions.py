@@ -5,8 +5,6 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from provisioner.catalog.caps import caps_for
-from provisioner.catalog.releases import releases
 from provisioner.fix.change import Change
 from provisioner.fix.dates import VersionMove, change_of, moves_to_day, smallest_cure
 from provisioner.fix.diagnosis import Diagnosis
@@ -14,7 +12,6 @@ from provisioner.fix.oracle import Oracle
 from provisioner.fix.run import may_have_imported_tensorflow
 from provisioner.fix.search import Effort, Verdict, nearest_version
 from provisioner.fix.versions import Versions, versions_of
-from provisioner.system.prefix import this_platform
 
 # An old version's dependencies are taken as they were this long after it came out.
 _TIME_AFTER_RELEASE = datetime.timedelta(days=180)
@@ -48,7 +45,7 @@ def on_an_older_release(diagnosis: Diagnosis, oracle: Oracle) -> Iterator[Change
         return
     if start := diagnosis.releases.to_older_wheels():
         for versions in versions_of(diagnosis.environment, diagnosis.suspects[:1]):
-            yield from _SuspectSearch(versions, diagnosis, oracle).beside(start)
+            yield from _SuspectSearch(versions, diagnosis, oracle).older_after(start)
 
 
 class _SuspectSearch:
@@ -132,14 +129,14 @@ class _SuspectSearch:
         if found and (change := self._with_a_python_for(found)):
             yield change
 
-    def beside(self, start: Change) -> Iterator[Change]:
+    def older_after(self, start: Change) -> Iterator[Change]:
         """Yield the nearest older version that cures on the release and Python that `start` sets.
 
         All trials share that one TensorFlow. The version that is found is then also yielded with
         the nearest Python and release that can have it, which disturbs less if it cures too.
         """
         versions = self._versions
-        caps = caps_for(releases()[start.edit.set["tensorflow"]], this_platform())
+        caps = self._diagnosis.releases.caps_of(start.edit.set["tensorflow"])
         options = [
             version
             for version in versions.beyond_reach(newer=False)
