@@ -80,14 +80,15 @@ def resolve(problem: Resolution) -> dict[str, list[str]]:
     return {pin.strip(): parents.strip().split(", ") for pin, _, parents in rows}
 
 
-def refresh_metadata(folder: str, interpreter: Interpreter) -> None:
-    """Have uv read the metadata of the package in `folder` again, in place of what it has cached.
+def refresh_metadata(requirement: str, interpreter: Interpreter) -> None:
+    """Have uv read the metadata of a package in a local folder again, and not from its cache.
 
+    `requirement` is its line in a requirements file, such as `-e file:///home/ann/tool`.
     A failure is ignored: it comes again, explained, when the package is resolved.
     """
     options = [*options_for(interpreter), "--no-deps", "--no-sources", "--refresh"]
     with suppress(UvFailure):
-        uv(*COMPILE, *options, lines=[folder])
+        uv(*COMPILE, *options, lines=[requirement])
 
 
 def name_of(requirement: str) -> str:

@@ -326,10 +326,10 @@ def _old_keras_with(name: str) -> KerasSeries | None:
 
 
 def _for_later_cards(minor: str, name: str, clues: Clues) -> list[Fix]:
-    """Return the fixes for a user whose GPU, which the log doesn't name, is too new for `minor`.
+    """Return further fixes, in case the user's GPU is too new for the release that we recommend.
 
-    They are for the first generation that the release doesn't run on, and keep the `name` that the
-    code uses.
+    That release is `minor`, chosen because it has the `name` that the code uses. The log names no
+    GPU, so the fixes are for the first generation that it doesn't run on, and say so.
     """
     for card, label in terms()["later-cards"].items():
         if not runs_on(minor, int(card), clues.platform):
