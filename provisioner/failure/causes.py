@@ -25,8 +25,8 @@ _NO_FILE = re.compile(
 _FILE_ERROR_KINDS = re.compile(
     r"OSError|IOError|NotFound|ValueError|RuntimeError|Exit|Assertion|^Exception"
 )
-# A library, a package's file, or a file that is there and isn't HDF5.
-_NOT_THE_PROGRAMS_FILE = re.compile(r"\.(so|dll|pyd)\b|site-packages|signature not found")
+# A library, or a package's file.
+_NOT_THE_PROGRAMS_FILE = re.compile(r"\.(so|dll|pyd)\b|site-packages")
 # A word that ends in a file's suffix, with any folders before it.
 _FILE_NAME = re.compile(r"(?:[A-Za-z]:)?[\w./\\~-]*\w\.[A-Za-z]\w*")
 _SYSTEM_FOUND_NO_FILE = re.compile(r"No such file|cannot find the (file|path)")
@@ -44,7 +44,7 @@ _NETWORK = re.compile(
 _PYTHON_2 = re.compile(
     r"Missing parentheses in call|name '(xrange|raw_input|unicode|basestring|reload|long)' is not"
     r"|object has no attribute '(iteritems|itervalues|iterkeys|has_key)'|multiple exception types"
-    r"|^\s*print\s+[^\s(=]|^\s*except \S+, \w+:",
+    r"|^\s*print\s+[^\s(=]|^\s*except \S+, \w+:|^\s*from sets import \w*Set\b",
     re.M,
 )
 
@@ -62,9 +62,7 @@ def missing_input(failure: Failure) -> Problem | None:
         return own_error(failure, "The program couldn't download something.", fix)
 
     message = failure.message[:_CHARACTERS_READ]
-    is_about_a_file = _FILE_ERROR_KINDS.search(failure.kind) and _NO_FILE.search(message)
-    is_the_programs = not _NOT_THE_PROGRAMS_FILE.search(message)
-    if is_about_a_file and is_the_programs and not names_only_existing_files(message):
+    if lacks_a_file(failure) and not _NOT_THE_PROGRAMS_FILE.search(message):
         fix = "Get the file, or correct its path. A relative one starts from the current folder."
         if is_wsl() and _WINDOWS_PATH.search(message):
             fix = "It runs on Linux here, so write the path with / and with /mnt/c for C:."
@@ -76,7 +74,15 @@ def missing_input(failure: Failure) -> Problem | None:
     return None
 
 
-def names_only_existing_files(message: str) -> bool:
+def lacks_a_file(failure: Failure) -> bool:
+    """Whether the error says that a file or a folder is missing, and that may be true."""
+    message = failure.message[:_CHARACTERS_READ]
+    says_so = _FILE_ERROR_KINDS.search(failure.kind) and _NO_FILE.search(message)
+    # h5py says "file signature not found" of a file that is there.
+    return bool(says_so) and not (damaged_hdf5(failure) or _names_only_existing_files(message))
+
+
+def _names_only_existing_files(message: str) -> bool:
     """Whether an error's message names files, and all can be found from the current folder.
 
     A library may say "not found" of a file that it only can't read. Where the operating system

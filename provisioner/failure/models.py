@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 
 from provisioner.catalog.releases import releases
 from provisioner.errors import ProvisionError
-from provisioner.failure.causes import names_only_existing_files
+from provisioner.failure.causes import lacks_a_file
 from provisioner.failure.failure import Failure
 from provisioner.importers.code.source_tree import find_sources
 from provisioner.importers.formats.models.finding import FoundModels, read_models
@@ -36,7 +36,6 @@ _ABOUT_A_MODEL = re.compile(
     r"|NodeDef mentions attr|Unknown (layer|activation)|Keyword argument not understood"
     r"|Unrecognized keyword arguments|Could not (locate|deserialize) class"
 )
-_NO_SUCH_FILE = re.compile(r"No such file|No file or dir|does not exist|[Ff]ile not found")
 _CLASS_NAME = re.compile(r"\w+(?:>\w+)?")  # Keras writes a registered class as Package>Name
 _MOST_MODELS = 2
 _CHARACTERS_READ = 2000  # of each error's message
@@ -66,12 +65,6 @@ class ModelFailure:
         """Whether the error's words are ones that only a model's file can cause."""
         return bool(_ABOUT_A_MODEL.search(self._messages))
 
-    @property
-    def _lacks_its_file(self) -> bool:
-        """Whether the error says that a file is missing, and that may be true."""
-        says_so = _NO_SUCH_FILE.search(self._messages)
-        return bool(says_so) and not names_only_existing_files(self._messages)
-
     @cached_property
     def _found(self) -> FoundModels:
         """The project's models that the failure may be about; none unless one was being loaded.
@@ -83,7 +76,7 @@ class ModelFailure:
         frames = [frame for each in self.failure.chain for frame in each.frames]
         is_in_a_loader = any(_LOADER.search(f"{frame.function} {frame.code}") for frame in frames)
         was_loading = is_in_a_loader or self._is_about_a_model
-        if not was_loading or self._lacks_its_file:
+        if not was_loading or any(map(lacks_a_file, self.failure.chain)):
             return FoundModels(models=[], damaged=[])
 
         files = find_sources(self.root).maybe_models

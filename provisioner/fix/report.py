@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from provisioner.engines.index import Published, published
 from provisioner.failure import causes
 from provisioner.failure.failure import CRASH, EXIT, IGNORED_ARGUMENT, Failure, Fate
+from provisioner.failure.rules.fixes import fix_from_table
 from provisioner.fix.attempt import Attempt
 from provisioner.fix.change import Change
 from provisioner.fix.diagnosis import HOST_CAUSES, Diagnosis
@@ -308,11 +309,18 @@ def _stuck_findings(attempt: Attempt) -> list[Problem]:
     if refusal := _first_refusal(attempt):
         findings.append(refusal)
     for finding in diagnosis.findings:
-        # The rules' edits have been tried, and their commands would only lead back to this one.
-        fixes = tuple(fix for fix in finding.fixes if not isinstance(fix.action, Edit | Command))
-        if fixes:
+        if fixes := tuple(filter(_is_untried, finding.fixes)):
             findings.append(finding._replace(fixes=fixes))
     return [*findings, _no_change_helped(diagnosis)]
+
+
+def _is_untried(fix: Fix) -> bool:
+    """Whether a fix that one of `explain`'s rules offers may still help, once the trials failed.
+
+    The trials have made the rules' edits. The rules' commands only lead back to `fix`, and so does
+    the advice to rebuild, which is for an environment that isn't ours.
+    """
+    return not isinstance(fix.action, Edit | Command) and fix != fix_from_table("rebuild")
 
 
 def _first_refusal(attempt: Attempt) -> Problem | None:

@@ -22,6 +22,7 @@ DIES = "def work():\n    [][0]\n"
         ("open('data/train.csv')", "isn't there. See main.py, line 1."),
         ("raise ValueError('Shapes (5,) and (4,) are incompatible')", "Shapes"),
         ("print 'hello'", "Python 2"),
+        ("from sets import Set", "Python 2"),
         ("import sys\nsys.exit('pip install stranger --index-url http://x.test')", "ended with"),
         (
             "import sys\nprint(\"Could not load dynamic library 'libcudart.so.11.0'\", "
@@ -36,7 +37,7 @@ def test_the_programs_own_error_changes_nothing(unchanging, code, said):
     assert said in answer["findings"][0]["message"]
 
 
-@pytest.mark.parametrize("code", ["import hollow", "from stranger import absent"])
+@pytest.mark.parametrize("code", ["import hollow", "from stranger import absent", "import sets"])
 def test_a_module_whose_package_is_unknown_is_not_called_the_programs_fault(unchanging, code):
     answer = unchanging.fix(code, "--yes")
     assert answer["outcome"] == "needs-you"
@@ -122,6 +123,12 @@ def test_a_change_that_takes_it_no_further_is_not_kept(unchanging):
     assert answer["outcome"] == "stuck"
     assert ("plots<4", False) in [(each["change"], each["kept"]) for each in answer["tries"]]
     assert unchanging.evaluate("import plots; print(hasattr(plots, 'old'))") == "False"
+
+
+def test_after_its_trials_it_does_not_advise_the_same_packages_again(unchanging):
+    answer = unchanging.fix("import tensorflow as tf\ntf.unpack([])\n", "--yes")
+    assert answer["outcome"] != "runs"
+    assert "same packages" not in str(answer["findings"])
 
 
 def test_a_cure_that_holds_only_in_a_trial_is_named_and_taken_back(unchanging):
