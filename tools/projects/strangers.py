@@ -149,15 +149,13 @@ def try_gist(code: bytes, modified: float) -> Result:
 
 
 def _judge_gist(fixed: Result) -> Verdict:
-    """Return the verdict for a gist, from what `run_fix` and `_run_again` said of it.
-
-    One that ends with an error which isn't the environment's, as for lack of data, has run.
-    """
+    """Return the verdict for a gist, from what `run_fix` and `_run_again` said of it."""
     if "fails-again" in fixed:
         return Verdict.FALSE_RUNS
-    has_own_end = fixed["exception"] and not _WRONG_ENVIRONMENT.match(fixed["exception"])
-    if fixed.get("outcome") == "runs" or has_own_end:
+    if fixed.get("outcome") == "runs":
         return verdict_for_running(fixed)
+    if fixed["exception"] and not _WRONG_ENVIRONMENT.match(fixed["exception"]):
+        return Verdict.OTHER_ERROR
     if fixed.get("outcome") == "own-error":
         return Verdict.UNCHECKED_OWN_ERROR
     return verdict_for_giving_up(fixed)

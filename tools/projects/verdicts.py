@@ -18,6 +18,7 @@ class Verdict(StrEnum):
     OWN_ERROR = "own-error"  # `fix` rightly blamed the program
     FALSE_OWN_ERROR = "false-own-error"
     UNCHECKED_OWN_ERROR = "unchecked-own-error"  # nothing records whose fault it is
+    OTHER_ERROR = "other-error"  # a gist stops at an error of a kind that PLLM doesn't count
     FALSE_RUNS = "false-runs"  # `fix` said that it runs, and it fails again or its bug is hidden
     WRONG_CHANGE = "wrong-change"  # `fix` changed something that had to stay
     STUCK = "stuck"

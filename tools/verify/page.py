@@ -24,6 +24,7 @@ LABELS = {
     Verdict.FAILS: "Failed",
     Verdict.UNCHANGED: "Ran with no change",
     Verdict.CURED: "Cured by `fix`",
+    Verdict.OTHER_ERROR: "Stopped at another error",
     Verdict.OWN_ERROR: "Rightly called `own-error`",
     Verdict.FALSE_OWN_ERROR: "False `own-error`",
     Verdict.UNCHECKED_OWN_ERROR: "Called `own-error`, which nothing checks",
