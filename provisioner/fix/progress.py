@@ -3,6 +3,7 @@
 import enum
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from provisioner.failure.failure import IGNORED_ARGUMENT, Failure, Fate, Frame
 from provisioner.fix.run import Run
@@ -135,7 +136,8 @@ def verdict_on(target: Failure, before: Run, after: Run) -> Verdict:
     has_test_passed = (
         target.test_or_process in before.failed_tests and target.test_or_process in after.finished
     )
-    if not has_test_passed and any(is_alike(each, target) for each in after.failures):
+    hidden = [error for each in after.failures for error in _hidden_by(each, target)]
+    if not has_test_passed and any(is_alike(each, target) for each in (*after.failures, *hidden)):
         return Verdict.SAME
 
     orders = {
@@ -164,7 +166,31 @@ def _order_of_new_failure(failure: Failure, target: Failure, before: Run, after:
     if target.own_frames and not failure.own_frames:
         return Order.EARLIER  # what starts the user's code has failed
 
+    for hidden in _hidden_by(failure, target):
+        if order(hidden.own_frames, target.own_frames) is Order.EARLIER:
+            return Order.EARLIER
+
     found = order(failure.own_frames, target.own_frames)
     if found is Order.HERE and _failed_before_its_work(failure):
         return Order.EARLIER
     return found
+
+
+def _hidden_by(failure: Failure, target: Failure) -> list[Failure]:
+    """Return the errors that the user's `except` or `finally` was handling when `failure` came.
+
+    Such a block stands below the statement that failed first, so its line is no sign of progress.
+    Errors that were also being handled when `target` came are left out, since the program expects
+    them. Each result has its whole stack, where a traceback starts at the function that caught it.
+    """
+    expected = {_stable_headline(each) for each in target.chain[1:]}
+    functions = [(frame.file, frame.function) for frame in failure.frames]
+    hidden = []
+    for cause in failure.chain[1:]:
+        if not cause.frames or _stable_headline(cause) in expected:
+            continue
+        catcher = cause.frames[0]
+        if catcher.is_own and (catcher.file, catcher.function) in functions:
+            callers = failure.frames[: functions.index((catcher.file, catcher.function))]
+            hidden.append(replace(cause, frames=callers + cause.frames))
+    return hidden

@@ -120,6 +120,43 @@ def test_a_test_that_fails_again_is_the_same_wherever_pytest_finds_its_root(reco
     assert verdict_on(before.failures[0], before, after) is Verdict.SAME
 
 
+CLEANS_UP = """\
+import sys
+def step(name):
+    if name in sys._xoptions: raise (KeyError if name == 'close' else ValueError)(name)
+def main():
+    try:
+        step('open')
+        step('train')
+        step('save')
+    {handler}
+        step('close')
+        {end}
+main()
+"""
+
+
+@pytest.mark.parametrize(("handler", "end"), [("finally:", ""), ("except ValueError:", "raise")])
+@pytest.mark.parametrize(
+    ("fails", "verdict"),
+    [("open", Verdict.UNUSABLE), ("train", Verdict.SAME), ("save", Verdict.FURTHER)],
+)
+def test_an_error_in_cleaning_up_is_judged_by_the_one_that_it_hides(
+    recorded, handler, end, fails, verdict
+):
+    code = CLEANS_UP.format(handler=handler, end=end)
+    before, after = recorded(code, "-Xtrain"), recorded(code, f"-X{fails}", "-Xclose")
+    assert [each.kind for each in after.failures] == ["KeyError"]
+    assert verdict_on(before.failures[0], before, after) is verdict
+
+
+def test_an_error_that_a_fallback_always_handles_does_not_hide_its_progress(recorded):
+    code = "import sys\ntry: import absent\nexcept ImportError:\n"
+    code += "    sys._xoptions['cured']\n    [][0]\n"
+    before, after = recorded(code), recorded(code, "-Xcured")
+    assert verdict_on(before.failures[0], before, after) is Verdict.FURTHER
+
+
 def test_the_recorder_loads_no_module_that_the_programs_own_could_hide(tmp_path):
     Records(tmp_path)  # which puts it there
     code = "import sys, os; a = {*sys.modules}; import _provision_recorder as r; r.install('.')\n"
