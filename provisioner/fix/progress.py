@@ -3,9 +3,9 @@
 import enum
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from provisioner.failure.failure import IGNORED_ARGUMENT, Failure, Fate, Frame
+from provisioner.fix.hidden_errors import hidden_by
 from provisioner.fix.run import Run
 from provisioner.fix.search import Verdict
 from provisioner.fix.source import Statement
@@ -136,7 +136,7 @@ def verdict_on(target: Failure, before: Run, after: Run) -> Verdict:
     has_test_passed = (
         target.test_or_process in before.failed_tests and target.test_or_process in after.finished
     )
-    hidden = [error for each in after.failures for error in _hidden_by(each, target)]
+    hidden = [error for each in after.failures for error in _unexpected_causes(each, target)]
     if not has_test_passed and any(is_alike(each, target) for each in (*after.failures, *hidden)):
         return Verdict.SAME
 
@@ -166,7 +166,7 @@ def _order_of_new_failure(failure: Failure, target: Failure, before: Run, after:
     if target.own_frames and not failure.own_frames:
         return Order.EARLIER  # what starts the user's code has failed
 
-    for hidden in _hidden_by(failure, target):
+    for hidden in _unexpected_causes(failure, target):
         if order(hidden.own_frames, target.own_frames) is Order.EARLIER:
             return Order.EARLIER
 
@@ -176,21 +176,12 @@ def _order_of_new_failure(failure: Failure, target: Failure, before: Run, after:
     return found
 
 
-def _hidden_by(failure: Failure, target: Failure) -> list[Failure]:
-    """Return the errors that the user's `except` or `finally` was handling when `failure` came.
+def _unexpected_causes(failure: Failure, target: Failure) -> list[Failure]:
+    """Return the errors that the user's code was handling when `failure` came.
 
-    Such a block stands below the statement that failed first, so its line is no sign of progress.
-    Errors that were also being handled when `target` came are left out, since the program expects
-    them. Each result has its whole stack, where a traceback starts at the function that caught it.
+    A handler stands below the statement that failed first, so its line is no sign of progress.
+    Those that it was also handling when `target` came are left out: the program expects them.
     """
     expected = {_stable_headline(each) for each in target.chain[1:]}
-    functions = [(frame.file, frame.function) for frame in failure.frames]
-    hidden = []
-    for cause in failure.chain[1:]:
-        if not cause.frames or _stable_headline(cause) in expected:
-            continue
-        catcher = cause.frames[0]
-        if catcher.is_own and (catcher.file, catcher.function) in functions:
-            callers = failure.frames[: functions.index((catcher.file, catcher.function))]
-            hidden.append(replace(cause, frames=callers + cause.frames))
-    return hidden
+    errors = (each.error for each in hidden_by(failure))
+    return [error for error in errors if _stable_headline(error) not in expected]

@@ -8,6 +8,7 @@ from provisioner.failure.failure import CRASH, EXIT, IGNORED_ARGUMENT, Failure, 
 from provisioner.failure.records import RecordedWarning, Records
 from provisioner.failure.rules.rulebook import terms
 from provisioner.failure.tracebacks import ABOUT_A_CHILD, crash_in, failure_in
+from provisioner.fix.hidden_errors import before_cleanup
 from provisioner.fix.source import Statement
 from provisioner.launch.watch import Ending
 from provisioner.system.urls import redact
@@ -108,7 +109,7 @@ def _failures_of(
     elif ending.status and not any(_ends_something(each) for each in failures):
         failures.append(_as_if_recorded(printed, prefix, ending.seconds))
 
-    failures = _with_exits_explained(failures)
+    failures = _with_exits_explained([before_cleanup(each) for each in failures])
     failures = [_with_printed_reason(each, printed) for each in failures]
     failures = [_with_its_request(each, records.visited_at) for each in failures]
     return sorted(failures, key=lambda each: each.fate is Fate.CAUGHT)

@@ -65,11 +65,13 @@ class Statement:
             # Pythons differ in which line of a long statement they name, so this is its first.
             self.line = around[-1].lineno if around else frame.line
             self.loop = _outermost_loop(around)  # the lines of that loop; empty outside any
+            self.cleans_up_after = _lines_cleaned_up(around, frame.line)
         else:
             tree = _parsed(frame.code) or ast.Module([], [])
             around = _statements_in(tree)
             self.line = frame.line
             self.loop = range(0)
+            self.cleans_up_after = range(0)
 
         other_cells = [node for cell in trees.values() if cell for node in cell.body]
         self._file_tree = ast.Module([*other_cells, *tree.body], [])
@@ -255,6 +257,27 @@ def _outermost_loop(around: list[ast.stmt]) -> range:
         elif isinstance(node, ast.For | ast.While | ast.AsyncFor) and not loop:
             loop = _lines_of(node)
     return loop
+
+
+def _lines_cleaned_up(around: list[ast.stmt], line: int) -> range:
+    """Return the lines whose errors a cleanup at `line` lets through, or an empty range.
+
+    A cleanup is a `finally`, or an `except` that ends in a bare `raise`. `around` are the
+    statements that hold the line, the outermost first, and the innermost cleanup counts.
+    """
+    for node in reversed(around):
+        if not isinstance(node, ast.Try):
+            continue
+        raising_again = [each.body for each in node.handlers if _is_bare_raise(each.body[-1])]
+        for block in (node.finalbody, *raising_again):
+            if any(line in _lines_of(statement) for statement in block):
+                return range(node.lineno, block[0].lineno)
+    return range(0)
+
+
+def _is_bare_raise(statement: ast.stmt) -> bool:
+    """Whether it is a `raise` alone, which raises the error that is being handled again."""
+    return isinstance(statement, ast.Raise) and not statement.exc
 
 
 def _walk_all(nodes: Iterable[ast.AST]) -> list[ast.AST]:

@@ -54,6 +54,12 @@ def test_modules_that_are_optional_or_imported_by_name_are_added(project):
     assert project.cures(code) == ["pyyaml", "prints-tables"]
 
 
+def test_the_error_is_cured_that_a_failing_cleanup_hides(project):
+    project.create()
+    code = "try:\n    import yaml\n    file = open('log', 'w')\nfinally:\n    file.close()\n"
+    assert project.cures(code) == ["pyyaml"]
+
+
 def test_an_unknown_package_takes_a_yes(project):
     project.create()
     assert project.fix("import stranger\nstranger.greet()\n")["outcome"] == "needs-you"

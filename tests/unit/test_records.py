@@ -120,14 +120,15 @@ def test_a_test_that_fails_again_is_the_same_wherever_pytest_finds_its_root(reco
     assert verdict_on(before.failures[0], before, after) is Verdict.SAME
 
 
-CLEANS_UP = """\
+HANDLES = """\
 import sys
 def step(name):
-    if name in sys._xoptions: raise (KeyError if name == 'close' else ValueError)(name)
+    if name in sys._xoptions: raise dict(train=ValueError, close=KeyError).get(name, OSError)(name)
 def main():
     try:
         step('open')
         step('train')
+        if 'exit' in sys._xoptions: sys.exit(0)
         step('save')
     {handler}
         step('close')
@@ -136,18 +137,39 @@ main()
 """
 
 
-@pytest.mark.parametrize(("handler", "end"), [("finally:", ""), ("except ValueError:", "raise")])
 @pytest.mark.parametrize(
-    ("fails", "verdict"),
-    [("open", Verdict.UNUSABLE), ("train", Verdict.SAME), ("save", Verdict.FURTHER)],
+    ("handler", "end", "fails", "kind", "line"),
+    [
+        ("finally:", "", "open", "OSError", 6),
+        ("except OSError:", "raise", "save", "OSError", 9),
+        ("except OSError:", "", "open", "KeyError", 11),
+        ("finally:", "", "exit", "KeyError", 11),
+        ("finally:", "", "nothing", "KeyError", 11),
+    ],
 )
-def test_an_error_in_cleaning_up_is_judged_by_the_one_that_it_hides(
-    recorded, handler, end, fails, verdict
-):
-    code = CLEANS_UP.format(handler=handler, end=end)
+def test_a_cleanup_that_fails_does_not_hide_the_error(recorded, handler, end, fails, kind, line):
+    code = HANDLES.format(handler=handler, end=end)
+    (failure,) = recorded(code, f"-X{fails}", "-Xclose").failures
+    assert (failure.kind, [frame.line for frame in failure.own_frames]) == (kind, [13, line, 3])
+
+
+@pytest.mark.parametrize("handler", ["finally:", "except OSError:"])
+@pytest.mark.parametrize(
+    ("fails", "verdict"), [("open", Verdict.UNUSABLE), ("save", Verdict.FURTHER)]
+)
+def test_an_error_in_a_handler_is_judged_by_the_one_before_it(recorded, handler, fails, verdict):
+    code = HANDLES.format(handler=handler, end="")
     before, after = recorded(code, "-Xtrain"), recorded(code, f"-X{fails}", "-Xclose")
-    assert [each.kind for each in after.failures] == ["KeyError"]
     assert verdict_on(before.failures[0], before, after) is verdict
+
+
+@pytest.mark.parametrize(
+    ("handler", "end"), [("finally:", ""), ("except ValueError as error:", "print(error)")]
+)
+def test_the_same_error_behind_a_new_one_is_no_progress(recorded, handler, end):
+    code = HANDLES.format(handler=handler, end=end)
+    before, after = recorded(code, "-Xtrain"), recorded(code, "-Xtrain", "-Xclose")
+    assert verdict_on(before.failures[0], before, after) is Verdict.SAME
 
 
 def test_an_error_that_a_fallback_always_handles_does_not_hide_its_progress(recorded):
