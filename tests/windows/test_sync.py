@@ -45,10 +45,12 @@ def test_one_lock_installs_on_both(linux, windows):
     assert linux.evaluate(WORKS) == windows.evaluate(WORKS) == "1.0 {1}"
 
 
-def test_both_systems_write_the_same_lock(wine, empty, tmp_path, real_variables):
+def test_both_systems_write_the_same_lock(
+    wine, empty, tmp_path, real_variables, real_windows_variables
+):
     """From the real registries: the addresses of a local one differ between the systems."""
-    cache = {"PROVISION_CACHE_DIR": real_variables["PROVISION_CACHE_DIR"]}
-    folders = Folder(tmp_path, cache), WindowsFolder(wine, empty.path, cache)
+    on_linux = Folder(tmp_path, real_variables)
+    folders = on_linux, WindowsFolder(wine, empty.path, real_windows_variables)
     for folder in folders:
         folder.provision("create", "--tf", "2.4", "--source", "pip", *PLATFORMS, "--no-install")
     for name in SHARED:
